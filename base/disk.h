@@ -1,0 +1,90 @@
+#pragma once
+
+// The seam for local files. Tests put a disk here that forgets what was not synced.
+// All of it is thread-safe, and every error names its path.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace packfs {
+
+// Bytes that can be read by range.
+class Readable {
+ public:
+  virtual ~Readable() = default;
+
+  virtual const std::string& name() const = 0;
+  virtual Result<uint64_t> size() const = 0;
+  // Gives fewer than `count` bytes only at the end.
+  virtual Result<std::string> read(uint64_t offset, size_t count) const = 0;
+
+  // Fails with kDamaged if the bytes end early.
+  Result<std::string> read_exactly(uint64_t offset, size_t count) const;
+};
+
+// Stays usable after its name is removed.
+class File : public Readable {
+ public:
+  // A failure may leave a part of `bytes` written.
+  virtual Status write(uint64_t offset, std::string_view bytes) = 0;
+  virtual Status truncate(uint64_t size) = 0;
+  // Makes the bytes durable, but not the name. After a failure, a later success proves nothing.
+  virtual Status sync() = 0;
+  // Takes an exclusive lock until the file is closed; false if another holds it.
+  virtual Result<bool> try_lock() = 0;
+};
+
+enum class OpenMode : uint8_t {
+  kRead,
+  kUpdate,   // creates the file if it is missing
+  kReplace,  // creates or empties it
+};
+
+struct DirectoryEntry {
+  std::string name;
+  uint64_t size = 0;
+};
+
+struct DiskSpace {
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+};
+
+// What it creates is private to the user.
+class Disk {
+ public:
+  virtual ~Disk() = default;
+
+  virtual Result<std::shared_ptr<File>> open(const std::string& path, OpenMode mode) = 0;
+  // Sorted by name.
+  virtual Result<std::vector<DirectoryEntry>> list(const std::string& directory) = 0;
+  // Succeeds if the directory exists.
+  virtual Status make_directory(const std::string& path) = 0;
+  // Without `replace`, fails with EEXIST if `to` exists.
+  virtual Status rename(const std::string& from, const std::string& to, bool replace) = 0;
+  // Removes a file or an empty directory. Succeeds if there is none.
+  virtual Status remove(const std::string& path) = 0;
+  virtual Status sync_directory(const std::string& path) = 0;
+  virtual Result<DiskSpace> space(const std::string& path) = 0;
+  // A file with no name that occupies `bytes` of the directory's disk until it is closed.
+  virtual Result<std::shared_ptr<File>> occupy(const std::string& directory, uint64_t bytes) = 0;
+
+  bool exists(const std::string& path);
+  Result<std::string> read_file(const std::string& path);
+  // Durable, and atomic under a crash.
+  Status replace_file(const std::string& path, std::string_view bytes);
+  // The bytes of the files directly in `directory`; 0 if it cannot be listed.
+  uint64_t bytes_in(const std::string& directory);
+};
+
+Disk& system_disk();
+
+// "." for a path with no slash.
+std::string parent_path(std::string_view path);
+
+}  // namespace packfs
