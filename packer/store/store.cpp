@@ -1,0 +1,19 @@
+#include "packer/store/store.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace packfs {
+
+Status copy_object(const Readable& source, Store& store, const std::string& name) {
+  constexpr uint64_t kPieceBytes = 4 * kMiB;
+  const uint64_t size = TRY(source.size());
+  const auto upload = TRY(store.create(name));
+  for (uint64_t offset = 0; offset < size; offset += kPieceBytes) {
+    TRY(upload->append(TRY(source.read_exactly(offset, std::min(kPieceBytes, size - offset)))));
+  }
+  return upload->finish();
+}
+
+}  // namespace packfs
