@@ -51,7 +51,7 @@ struct Name {
   ContainerId id = 0;
 };
 std::string object_name(Name name);
-inline std::string object_name(const Container& c) { return object_name({c.generation, c.id}); }
+inline std::string object_name(const Container& c) { return object_name(Name{c.generation, c.id}); }
 std::optional<Name> parse_name(std::string_view name_in_folder);
 
 // A content that is not a whole file. Later parts of a file sort later.
