@@ -57,3 +57,8 @@ packfs_layer(packer/store base)
 packfs_layer(packer/log base)
 packfs_layer(packer/container index store)
 packfs_layer(packer/timeline index store)
+
+if(PACKFS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
