@@ -68,7 +68,11 @@ struct Index::Level {
     batch.Clear();
     const leveldb::Slice before_all_keys;
     db->CompactRange(&before_all_keys, &before_all_keys);
-    return translate(db->Write({}, &batch));  // reports a failure of the line above
+    // Reports a failure of the line above, except one to start a new log. That leaves the batch in
+    // the old one, hence the sync.
+    leveldb::WriteOptions synced;
+    synced.sync = true;
+    return translate(db->Write(synced, &batch));
   }
 };
 
