@@ -72,17 +72,19 @@ Result<std::vector<DirectoryEntry>> LocalStore::list(const std::string& folder) 
 
 Status LocalStore::remove(const std::string& name) {
   TRY(disk_.remove(path(name)));
-  return disk_.sync_directory(parent_path(path(name)));
+  const Status synced = disk_.sync_directory(parent_path(path(name)));
+  return synced.failed_with(ENOENT) ? Status() : synced;
 }
 
-// A killed writer may have named an object without syncing the folder, hence the sync.
+// A killed writer may have named an object or the folder itself without a sync, hence these.
 Status LocalStore::remove_unfinished(const std::string& folder) {
   const auto entries = disk_.list(path(folder));
   if (entries.failed_with(ENOENT)) return {};
   for (const DirectoryEntry& entry : TRY(entries)) {
     if (entry.name.ends_with(kUnfinished)) TRY(disk_.remove(path(folder + "/" + entry.name)));
   }
-  return disk_.sync_directory(path(folder));
+  TRY(disk_.sync_directory(path(folder)));
+  return disk_.sync_directory(directory_);
 }
 
 }  // namespace packfs
