@@ -1,0 +1,2 @@
+add_executable(bench_client client.cpp)
+target_link_libraries(bench_client PRIVATE fmt::fmt)
