@@ -1,0 +1,167 @@
+// Targets for whole files. The input edits a sound sample, both before its checksums are computed,
+// to reach the code behind them, and after.
+
+#include "base/compression.h"
+#include "base/text.h"
+#include "packer/container/container_reader.h"
+#include "packer/container/tar_header.h"
+#include "packer/log/log_reader.h"
+#include "packer/store/local_store.h"
+#include "packer/timeline/timeline.h"
+#include "packer/volume/settings.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/expect.h"
+#include "tests/support/fake_disk.h"
+#include "tests/support/tables.h"
+
+namespace packfs::fuzz {
+namespace {
+
+constexpr uint64_t kStoreId = 77;
+
+std::string edited(Input& input, std::string bytes) {
+  while (input.ConsumeBool()) {
+    const size_t at = input.ConsumeIntegralInRange<size_t>(0, bytes.size());
+    const std::string piece = input.ConsumeRandomLengthString(64);
+    bytes.replace(at, input.ConsumeBool() ? input.ConsumeIntegral<uint8_t>() : piece.size(), piece);
+  }
+  return bytes;
+}
+
+std::string edited_frame(Input& input, std::string_view frame) {
+  return must(compress(edited(input, must(decompress(frame, kMiB))), 1));
+}
+
+std::string edited_log_record(Input& input, uint64_t position) {
+  constexpr size_t kChecksumAt = 4;
+  constexpr size_t kCheckedAt = 12;
+  std::string record = edited(input, log_format::encode_record(kStoreId, position, 0, "a", "b"));
+  for (size_t at = 0; const size_t size = log_format::claimed_head_bytes(record.substr(at));) {
+    if (at + size > record.size()) break;
+    std::string sum;
+    put_fixed(
+        sum,
+        checksum(record.substr(at + kCheckedAt, size - kCheckedAt), kStoreId ^ (position + at)), 8);
+    record.replace(at + kChecksumAt, sum.size(), sum);
+    at += size;
+  }
+  return record;
+}
+
+void mend_tar_checksums(std::string& bytes) {
+  constexpr size_t kChecksumAt = 148;
+  constexpr size_t kMagicAt = 257;
+  for (size_t at = 0; at + kTarBlockBytes <= bytes.size(); at += kTarBlockBytes) {
+    if (bytes.compare(at + kMagicAt, 5, "ustar") != 0) continue;
+    bytes.replace(at + kChecksumAt, 8, 8, ' ');
+    unsigned sum = 0;
+    for (const uint8_t byte : bytes.substr(at, kTarBlockBytes)) sum += byte;
+    bytes.replace(at + kChecksumAt, 8, fmt::format("{:07o}", sum) + '\0');
+  }
+}
+
+}  // namespace
+
+void log(Input& input) {
+  FakeDisk disk;
+  uint64_t start = 0;
+  do {
+    std::string segment;
+    while (input.ConsumeBool()) segment += edited_log_record(input, start + segment.size());
+    must(disk.replace_file(log_format::segment_name(start), edited(input, segment)));
+    start += segment.size();
+  } while (input.ConsumeBool());
+  const LogReader reader = must(LogReader::open(disk, "/", kStoreId, 0, OpenMode::kRead));
+  uint64_t end = 0;
+  const auto visit = [&](uint64_t position, const log_format::RecordHead& head) {
+    require(position >= end, "records do not overlap");
+    end = position + head.record_bytes();
+    const auto data = reader.read_data(position, head.data_bytes);
+    require(!data || checksum(*data) == head.data_hash, "data is checked");
+    return Status();
+  };
+  const uint64_t mark = input.ConsumeIntegral<uint8_t>();
+  const auto extent = reader.replay(0, mark, input.ConsumeBool(), visit);
+  require(!extent || extent->end >= extent->synced, "a replay reaches what was synced");
+}
+
+void settings(Input& input) {
+  const std::string text = edited(input, new_settings_file(kStoreId));
+  std::ignore = parse_time_window(input.ConsumeRemainingBytesAsString());
+  const auto parsed = parse_settings_file(text);
+  if (!parsed) return;
+  std::string rewritten = text;
+  for (const Setting& setting : all_settings()) {
+    rewritten = edit_settings_file(rewritten, setting.name, setting.get(parsed->settings));
+  }
+  const Settings again = must(parse_settings_file(rewritten)).settings;
+  for (const Setting& setting : all_settings()) {
+    require(setting.get(again) == setting.get(parsed->settings), "an edit keeps a setting");
+  }
+}
+
+void tar(Input& input) {
+  std::string bytes =
+      edited(input, encode_tar_header({"name", S_IFREG, UINT32_MAX, UINT32_MAX, -1, 100 * kGiB}));
+  mend_tar_checksums(bytes);
+  const auto decode_all = [](std::string_view blocks) {
+    Decoder in(blocks);
+    return decode_tar_header([&](uint64_t count) { return std::string(in.bytes(count)); });
+  };
+  const auto header = decode_all(bytes);
+  if (!header || !*header) return;
+  require(must(decode_all(encode_tar_header(**header))).value().size == (*header)->size,
+          "a header that was read can be written");
+}
+
+void container(Input& input) {
+  using namespace container_format;
+  const std::string frame = must(compress("plain", 1));
+  const auto sum = static_cast<uint32_t>(Decoder(frame.substr(frame.size() - 4)).fixed(4));
+  const Frame entry{static_cast<uint32_t>(frame.size()), 5, sum};
+  const std::string sample = must(encode_manifest({kStoreId, {{2, 5}}}));
+  const std::string payload = edited_frame(input, sample.substr(8));
+  std::string manifest = sample.substr(0, 4);
+  put_fixed(manifest, payload.size(), 4);
+  manifest += payload;
+  const std::string table =
+      edited(input, encode_seek_table({entry, entry, manifest_frame(manifest.size())}));
+  const std::string bytes = edited(input, frame + frame + manifest) + table;
+  const Container record{
+      .stored_bytes = bytes.size(), .frames = 3, .seek_table_hash = checksum(table)};
+
+  FakeDisk disk;
+  must(disk.replace_file("c", bytes));
+  const auto reader = must(ContainerReader::open(must(disk.open("c", OpenMode::kRead)),
+                                                 input.ConsumeBool() ? &record : nullptr));
+  const auto frames = must(reader.read_frames(0, reader.frame_count()));
+  for (size_t i = 0; i < frames.size(); ++i) {
+    require(!frames[i] || reader.plain_start(i) + frames[i]->size() == reader.plain_start(i + 1),
+            "a frame fills its place");
+  }
+  std::ignore = reader.manifest();
+  std::ignore = reader.verify();
+}
+
+void timeline(Input& input) {
+  using namespace run_format;
+  BlockBuilder builder;
+  for (const char* key : {"a", "ab", "abc"}) builder.add(key, "value");
+  const std::string block = edited_frame(input, must(builder.finish()));
+  const std::string trailer =
+      must(encode_trailer({.identity = {kStoreId}, .blocks = {{"abc", 0, block.size()}}}));
+  std::string summary = edited_frame(input, trailer.substr(0, trailer.size() - kFooterBytes));
+  put_fixed(summary, summary.size(), 8);
+
+  FakeDisk disk;
+  must(disk.make_directory(kFolder));
+  must(disk.replace_file(object_names({}).front(),
+                         edited(input, block + summary + trailer.substr(trailer.size() - 4))));
+  LocalStore store(disk, "/");
+  const auto opened = Timeline::open(store, kStoreId, std::make_shared<BlockCache>(kMiB));
+  if (!opened) return;
+  const bool readable = records_in(*opened) && opened->get("ab");
+  require(readable || !opened->runs().front()->verify(), "a verified run can be read");
+}
+
+}  // namespace packfs::fuzz

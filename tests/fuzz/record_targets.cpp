@@ -1,0 +1,105 @@
+// Targets whose input has no checksum, and goes to the parser as it is.
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "index/acl.h"
+#include "index/change.h"
+#include "index/ledger.h"
+#include "index/tree.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/expect.h"
+#include "tests/support/tables.h"
+
+namespace packfs::fuzz {
+namespace {
+
+template <class T>
+void check_record(std::string_view bytes) {
+  const auto record = decode<T>(bytes);
+  if (!record) return;
+  const std::string stored = encode(*record);
+  require(encode(must(decode<T>(stored))) == stored, "a record survives being stored");
+}
+
+// A directory (16) that holds a file (17) and a directory (18).
+std::shared_ptr<Overlay> small_tree() {
+  auto table = std::make_shared<Overlay>(table_of());
+  make_root(*table, {}, 0, 0);
+  for (Change each : {change::Create{kRootIno, "a", S_IFDIR},
+                      {kFirstId, "b", S_IFREG},
+                      {kFirstId, "c", S_IFDIR}}) {
+    must(apply_change(*table, {}, each));
+  }
+  return table;
+}
+
+void check_tree(const Table& table) {
+  const Tree tree(table);
+  must(tree.walk(kRootIno, "", [&](const std::string& path, Link link, const Inode& inode) {
+    require(must(tree.resolve(path)).ino == inode.ino, "names and entries agree");
+    require(must(PathFinder(table).path(link)) == path, "links lead back to the root");
+    require(std::ranges::count(must(tree.links(inode)), link) == 1, "an inode knows its links");
+    uint64_t allocated = 0;
+    for (const Extent& extent : must(tree.extents(inode))) allocated += extent.length;
+    require(allocated == inode.allocated, "extents add up");
+    return true;
+  }));
+}
+
+}  // namespace
+
+void acl(Input& input) {
+  const std::string xattr = input.ConsumeRemainingBytesAsString();
+  auto parsed = Acl::parse(xattr);
+  if (!parsed) return;
+  require(parsed->serialize() == xattr, "an ACL is stored as it came");
+  parsed->set_permissions(0751);
+  require(parsed->permissions() == 0751, "an ACL holds a whole mode");
+}
+
+void text(Input& input) {
+  const std::string typed = input.ConsumeRemainingBytesAsString();
+  if (const auto size = parse_size(typed)) {
+    require(must(parse_size(format_exact_size(*size))) == *size, "a size parses back");
+  }
+  if (const auto seconds = parse_duration(typed)) {
+    require(must(parse_duration(format_duration(*seconds))) == *seconds, "a duration parses back");
+  }
+  require(std::ranges::none_of(printable(typed), [](uint8_t byte) { return byte < ' '; }),
+          "control characters are escaped");
+}
+
+void records(Input& input) {
+  const std::string bytes = input.ConsumeRemainingBytesAsString();
+  check_record<Head>(bytes);
+  check_record<Content>(bytes);
+  check_record<Container>(bytes);
+  check_record<Snapshot>(bytes);
+  check_record<Totals>(bytes);
+  if (const auto inode = decode_inode(kFirstId, bytes)) {
+    const std::string stored = encode_inode(*inode);
+    require(encode_inode(must(decode_inode(kFirstId, stored))) == stored, "an inode survives");
+  }
+  std::ignore = decode_entry(kFirstId, bytes);
+  std::ignore = decode_name("name", bytes);
+  std::ignore = keys::parse_history(std::string(keys::kHistory) + bytes);
+  std::ignore = extent_in_record(std::string(keys::kTree) + bytes, bytes);
+}
+
+void transaction(Input& input) {
+  const std::string bytes = input.ConsumeRemainingBytesAsString();
+  check_record<Transaction>(bytes);
+  // A malformed end is let pass, so that every input tries some changes.
+  Decoder in(bytes);
+  Transaction decoded;
+  decode_from(in, decoded);
+  const auto table = small_tree();
+  for (Change& each : decoded.changes) {
+    Overlay edits(table);
+    if (apply_change(edits, decoded.time, each)) table->absorb(std::move(edits));
+  }
+  check_tree(*table);
+}
+
+}  // namespace packfs::fuzz

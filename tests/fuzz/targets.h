@@ -1,0 +1,27 @@
+#pragma once
+
+// Each target feeds one parser. It may fail, but must not crash, hang or break a `require`.
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <stdexcept>
+
+namespace packfs::fuzz {
+
+using Input = FuzzedDataProvider;
+
+void acl(Input& input);
+void container(Input& input);
+void log(Input& input);
+void records(Input& input);
+void settings(Input& input);
+void tar(Input& input);
+void text(Input& input);
+void timeline(Input& input);
+void transaction(Input& input);
+
+inline void require(bool holds, const char* rule) {
+  if (!holds) throw std::logic_error(rule);
+}
+
+}  // namespace packfs::fuzz
