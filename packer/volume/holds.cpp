@@ -1,0 +1,25 @@
+#include "packer/volume/holds.h"
+
+#include <algorithm>
+
+namespace packfs {
+
+void Holds::add(Ino ino) {
+  uint32_t& held = pages_[ino / kPageInodes][ino % kPageInodes];
+  if (held != kSaturated) ++held;
+}
+
+void Holds::remove(Ino ino, uint64_t count) {
+  const auto page = pages_.find(ino / kPageInodes);
+  if (page == pages_.end()) return;
+  uint32_t& held = page->second[ino % kPageInodes];
+  if (held != kSaturated) held -= static_cast<uint32_t>(std::min<uint64_t>(held, count));
+  if (page->second == Page{}) pages_.erase(page);
+}
+
+bool Holds::contains(Ino ino) const {
+  const auto page = pages_.find(ino / kPageInodes);
+  return page != pages_.end() && page->second[ino % kPageInodes] > 0;
+}
+
+}  // namespace packfs

@@ -1,0 +1,170 @@
+#include "packer/volume/sealer.h"
+
+#include <algorithm>
+
+#include "base/logging.h"
+#include "index/tree_editor.h"
+
+namespace packfs {
+namespace {
+
+constexpr uint64_t kCacheBytes = 8 * kMiB;
+// A new file up to this size is worth a member under its own name.
+constexpr uint64_t kLargestNewMemberBytes = 32 * kMiB;
+
+class Sealer {
+ public:
+  Sealer(Catalog& catalog, Draft& draft, std::shared_ptr<const LogReader> log,
+         const Settings& settings)
+      : catalog_(catalog),
+        draft_(draft),
+        settings_(settings),
+        sources_{draft.base(), std::move(log)},
+        reader_(catalog.store(), kCacheBytes, /*decode_ahead=*/false),
+        tree_(draft.overlay()),
+        paths_(draft.overlay()),
+        partitions_(settings),
+        packer_(catalog,
+                {draft.head().commit.number, compression_for(settings, false), false,
+                 settings.block_bytes, draft.head().commit.time.seconds},
+                partitions_) {}
+
+  Result<Sealed> run() {
+    TRY(find_changed());
+    // Packing order is listing order, directory by directory.
+    std::vector<std::pair<std::string_view, std::string_view>> order;
+    for (const auto& [path, files] : changed_) order.emplace_back(partitions_.group(path), path);
+    std::ranges::sort(order);
+    for (const auto& [group, directory] : order) {
+      auto& files = changed_.find(directory)->second;
+      std::ranges::sort(files);
+      for (const auto& [cookie, ino] : files) TRY(pack(ino));
+    }
+    TRY(packer_.end_container());
+    for (const PackedContainer& packed : packer_.take()) {
+      TRY(draft_.add(packed.record));
+      for (const PackedContent& content : packed.contents) draft_.add(content);
+      sealed_.pins.push_back(packed.pin);
+    }
+    return sealed_;
+  }
+
+ private:
+  Status find_changed() {
+    for (const auto& [key, value] : draft_.overlay().edits()) {
+      const keys::TreeKey parsed = keys::parse_tree(key);
+      if (parsed.part != keys::Part::kInode || value.empty()) continue;
+      const Inode inode = TRY(decode_inode(parsed.ino, unstamp(value).body));
+      if (inode.is_directory() || S_ISSOCK(inode.mode)) continue;
+      ++draft_.head().commit.files;
+      const std::string directory =
+          inode.links == 0 ? "" : TRY(paths_.directory(inode.link.parent));
+      uint64_t unsealed = 0;
+      for (const Extent& extent : TRY(tree_.extents(inode))) {
+        if (extent.in_log()) unsealed += extent.length;
+      }
+      partitions_.count(directory, unsealed);
+      changed_[directory].emplace_back(inode.link.cookie, inode.ino);
+    }
+    return {};
+  }
+
+  Status pack(Ino ino) {
+    Inode inode = TRY(tree_.inode(ino));
+    const std::vector<Extent> extents = TRY(tree_.extents(inode));
+    const std::string path =
+        inode.links == 0 ? container_format::unnamed_path(ino) : TRY(paths_.path(inode.link));
+    std::optional<std::string> bytes;
+    if (TRY(should_flatten(inode, extents))) {
+      // Where a part of it is damaged, the rest is saved piece by piece.
+      auto read = reader_.read(sources_, extents, 0, inode.is_file() ? inode.size : 0);
+      if (!read.failed_with(kDamaged)) bytes = TRY(std::move(read));
+    }
+    TRY(bytes ? pack_whole(path, inode, *bytes) : pack_parts(path, inode, extents));
+    tree_.save(inode);
+    return {};
+  }
+
+  Result<bool> should_flatten(const Inode& inode, const std::vector<Extent>& extents) const {
+    if (!inode.is_file() || inode.size == 0) return inode.head.content == kNoContent;
+    if (!is_dense(inode, extents)) return false;
+    if (inode.size > settings_.block_bytes / 4) return false;
+    if (inode.size > settings_.small_file_bytes) {
+      return inode.size <= kLargestNewMemberBytes && std::ranges::all_of(extents, &Extent::in_log);
+    }
+    if (!inode.head.sealed() || inode.head.length != inode.size) return true;
+    return TRY(load_content(draft_.overlay(), inode.head.content)).size != inode.size;
+  }
+
+  Status pack_whole(const std::string& path, Inode& inode, std::string_view bytes) {
+    TRY(packer_.make_room(directory_of(path), bytes.size()));
+    TRY(packer_.begin_file(path, inode, bytes.size()));
+    uint64_t offset = 0;
+    do {
+      const std::string_view piece = bytes.substr(offset, kMaxContentBytes);
+      const ContentId id = catalog_.new_content_id();
+      TRY(packer_.add_content(id, piece, inode.ino, offset));
+      TRY(tree_.place(inode, {offset, piece.size(), id}));
+      offset += piece.size();
+    } while (offset < bytes.size());
+    for (const Link link : TRY(tree_.links(inode))) {
+      if (link != inode.link) TRY(packer_.add_hard_link(TRY(paths_.path(link)), inode, path));
+    }
+    return {};
+  }
+
+  // Writes that lie end to end become one part.
+  Status pack_parts(const std::string& path, Inode& inode, const std::vector<Extent>& extents) {
+    const uint64_t part_bytes = part_bytes_for(settings_);
+    std::string part;
+    uint64_t start = 0;
+    const auto end_part = [&](uint64_t length) -> Status {
+      if (length == 0) return {};
+      const ContentId id = catalog_.new_content_id();
+      TRY(packer_.add_part({path, id, start}, inode, std::string_view(part).substr(0, length)));
+      TRY(tree_.place(inode, {start, length, id}));
+      part.erase(0, length);
+      start += length;
+      return {};
+    };
+    for (const Extent& extent : extents) {
+      if (!extent.in_log()) continue;
+      if (extent.offset != start + part.size()) {
+        TRY(end_part(part.size()));
+        start = extent.offset;
+      }
+      const auto bytes = reader_.read(sources_, {&extent, 1}, extent.offset, extent.end());
+      if (bytes.failed_with(kDamaged)) {
+        log_error(fmt::format("{}: {}", printable(path), bytes.error().message));
+        sealed_.log_damaged = true;
+        TRY(tree_.place(inode, {extent.offset, extent.length, kLostContent}));
+        continue;
+      }
+      if (!bytes) return fail(bytes.error());
+      part += *bytes;
+      while (part.size() >= part_bytes) TRY(end_part(part_bytes));
+    }
+    return end_part(part.size());
+  }
+
+  Catalog& catalog_;
+  Draft& draft_;
+  const Settings& settings_;
+  const Sources sources_;
+  ContentReader reader_;
+  TreeEditor tree_;
+  PathFinder paths_;
+  Partitions partitions_;
+  Packer packer_;
+  std::map<std::string, std::vector<std::pair<Cookie, Ino>>, std::less<>> changed_;  // by directory
+  Sealed sealed_;
+};
+
+}  // namespace
+
+Result<Sealed> pack_unsealed(Catalog& catalog, Draft& draft, std::shared_ptr<const LogReader> log,
+                             const Settings& settings) {
+  return Sealer(catalog, draft, std::move(log), settings).run();
+}
+
+}  // namespace packfs

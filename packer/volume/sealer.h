@@ -1,0 +1,18 @@
+#pragma once
+
+#include "packer/volume/content_reader.h"
+#include "packer/volume/draft.h"
+
+namespace packfs {
+
+struct Sealed {
+  std::vector<Pins::Pin> pins;  // hold them until the draft is published
+  bool log_damaged = false;     // some bytes could not be read, and are marked as lost
+};
+
+// Packs what the draft's tree has in the log, and makes the tree refer to the packed contents.
+// A small file becomes one member again; a large or sparse one gains parts.
+Result<Sealed> pack_unsealed(Catalog& catalog, Draft& draft, std::shared_ptr<const LogReader> log,
+                             const Settings& settings);
+
+}  // namespace packfs

@@ -1,0 +1,89 @@
+#pragma once
+
+// A store's settings, and the file that holds them with the store's identity (docs/settings.md).
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/result.h"
+#include "base/text.h"
+
+namespace packfs {
+
+struct Settings {
+  uint64_t block_bytes = 128 * kMiB;
+  uint64_t small_file_bytes = 4 * kMiB;
+  uint64_t frame_bytes = 64 * kKiB;
+  uint64_t level = 3;
+  uint64_t seal_bytes = 512 * kMiB;
+  uint64_t seal_age_seconds = kMinute;
+  uint64_t cache_bytes = 64 * kMiB;
+  uint64_t partition_depth = 0;
+  uint64_t partition_bytes = 4 * kMiB;
+  uint64_t repack = 1;
+  uint64_t repack_bytes_per_second = 100 * kMiB;
+  std::string repack_window;
+  uint64_t merge_count = 16;
+  uint64_t merge_commits = 120;
+  uint64_t dead_percent = 25;
+  uint64_t fold_extents = 64;
+  uint64_t archive_frame_bytes = kMiB;
+  uint64_t archive_level = 9;
+  uint64_t archive_age_seconds = 0;
+  uint64_t keep_seconds = kDay;
+  uint64_t keep_commits = 0;
+
+  bool keeps_history() const { return keep_seconds > 0 || keep_commits > 0; }
+};
+
+struct Setting {
+  enum class Kind : uint8_t { kSize, kDuration, kNumber, kSwitch };
+  struct Number {
+    uint64_t Settings::*field;
+    Kind kind;
+    uint64_t least, most;
+  };
+  struct Text {
+    std::string Settings::*field;
+    Status (*validate)(std::string_view);
+  };
+
+  std::string_view name;
+  std::variant<Number, Text> type;
+  std::string_view meaning;
+
+  // In a form that set accepts.
+  std::string get(const Settings& settings) const;
+  Status set(Settings& settings, std::string_view value) const;
+};
+
+std::span<const Setting> all_settings();
+// Fails with EINVAL, and names the nearest setting.
+Result<const Setting*> find_setting(std::string_view name);
+
+// Minutes after local midnight; `until` may be the smaller. All day if they are equal.
+struct TimeWindow {
+  uint64_t from = 0;
+  uint64_t until = 0;
+
+  bool contains(uint64_t minute) const;
+};
+// "22:00-06:00", or "" for all day.
+Result<TimeWindow> parse_time_window(std::string_view text);
+
+struct SettingsFile {
+  uint64_t store_id = 0;
+  Settings settings;
+};
+
+// Takes CRLF, a byte-order mark, spaces, quotes and comments. An error names the line.
+Result<SettingsFile> parse_settings_file(std::string_view text);
+std::string new_settings_file(uint64_t store_id);
+// `text` with that one setting changed, and all else as it was.
+std::string edit_settings_file(std::string_view text, std::string_view name,
+                               std::string_view value);
+
+}  // namespace packfs

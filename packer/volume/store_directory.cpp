@@ -1,0 +1,121 @@
+#include "packer/volume/store_directory.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <random>
+#include <thread>
+
+#include "index/change.h"
+#include "index/ledger.h"
+#include "packer/log/log.h"
+#include "packer/store/local_store.h"
+#include "packer/timeline/timeline.h"
+
+namespace packfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kClosing = "closing";
+// A daemon needs a moment to learn that it was unmounted, and a killed one to die.
+constexpr auto kPatience = 2s;
+
+}  // namespace
+
+// The text is a courtesy, which a full disk must not turn into a failure.
+void StoreLock::describe(std::string_view holder) {
+  std::ignore = file_->write(0, holder);
+  std::ignore = file_->truncate(holder.size());
+}
+
+void StoreLock::announce_closing() { describe(kClosing); }
+
+Result<StoreLock> StoreDirectory::lock(std::string_view holder) const {
+  const auto file = TRY(disk_->open(path_ + "/lock", OpenMode::kUpdate));
+  auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!TRY(file->try_lock())) {
+    const std::string other = TRY(file->read(0, 8 * kKiB));
+    const auto now = std::chrono::steady_clock::now();
+    if (other.starts_with(kClosing)) deadline = now + kPatience;
+    if (now > deadline) {
+      return fail(EBUSY, "{} is in use by {}; a store has one writer at a time", path_, other);
+    }
+    std::this_thread::sleep_for(5ms);
+  }
+  StoreLock held(file);
+  held.describe(fmt::format("process {} ({})", getpid(), holder));
+  return held;
+}
+
+Status StoreDirectory::check_unused() const {
+  const auto entries = TRY(disk_->list(path_));
+  if (disk_->exists(unfinished_path()) || is_store()) return {};
+  for (const DirectoryEntry& entry : entries) {
+    if (entry.name == "lost+found") continue;
+    return fail(
+        ENOTEMPTY,
+        "{} is not a packfs store (it has no packfs.conf) and is not empty (it holds '{}'); "
+        "name a new or empty directory",
+        path_, printable(entry.name));
+  }
+  return {};
+}
+
+Status StoreDirectory::create_if_missing(Time now) const {
+  if (is_store()) return {};
+  TRY(disk_->make_directory(path_));
+  TRY(check_unused());
+  // Until it gets its final name, this file marks the directory as ours and as holding nothing.
+  const auto settings = TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
+  TRY(disk_->sync_directory(path_));
+  const StoreLock held = TRY(lock("creating it"));
+  if (is_store()) return disk_->remove(unfinished_path());
+
+  LocalStore store(*disk_, path_);
+  for (const std::string& name : run_format::object_names({})) {
+    if (store.open(name)) TRY(store.remove(name));
+  }
+  std::random_device random;
+  const uint64_t store_id = std::uniform_int_distribution<uint64_t>(1)(random);
+  TRY(start_timeline(store_id, now));
+  TRY(settings->truncate(0));
+  TRY(settings->write(0, new_settings_file(store_id)));
+  TRY(settings->sync());
+  TRY(disk_->rename(unfinished_path(), settings_path(), /*replace=*/false));
+  TRY(disk_->sync_directory(path_));
+  // A parent that we may not read cannot be synced.
+  const Status named = disk_->sync_directory(parent_path(path_));
+  return named.failed_with(EACCES) ? Status() : named;
+}
+
+Status StoreDirectory::start_timeline(uint64_t store_id, Time now) const {
+  const Head head{.store_id = store_id,
+                  .commit = {.hash = checksum(encode(now), store_id), .time = now}};
+  Overlay state(std::make_shared<Timeline>(Timeline::Runs()));
+  make_root(state, now, geteuid(), getegid());
+  state.put(std::string(keys::kHead), encode(head));
+  state.put(commit_key(0), encode(head.commit));
+  TRY(Log::create(*disk_, log_path()));
+  LocalStore store(*disk_, path_);
+  TRY(Run::write(store, {.store_id = store_id, .hash = head.commit.hash}, *state.seek({}, {}),
+                 std::make_shared<BlockCache>(0)));
+  return {};
+}
+
+Result<SettingsFile> StoreDirectory::read_settings() const {
+  const auto text = disk_->read_file(settings_path());
+  if (text.failed_with(ENOENT) || text.failed_with(ENOTDIR)) {
+    return fail(ENOENT, "{} is neither a packfs store nor a packfs mount", path_);
+  }
+  auto file = parse_settings_file(TRY(text));
+  if (!file) return fail(file.error().code, "{}: {}", settings_path(), file.error().message);
+  return file;
+}
+
+Status StoreDirectory::write_setting(std::string_view name, std::string_view value) const {
+  const std::string text = TRY(disk_->read_file(settings_path()));
+  return disk_->replace_file(settings_path(), edit_settings_file(text, name, value));
+}
+
+}  // namespace packfs

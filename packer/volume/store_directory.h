@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/clock.h"
+#include "base/disk.h"
+#include "packer/volume/settings.h"
+
+namespace packfs {
+
+// The right to write to a store, until it is destroyed or its process dies.
+class StoreLock {
+ public:
+  explicit StoreLock(std::shared_ptr<File> file) : file_(std::move(file)) {}
+
+  // Says who holds it, to whoever is refused.
+  void describe(std::string_view holder);
+  // From now on others wait for the lock instead of being refused.
+  void announce_closing();
+
+ private:
+  std::shared_ptr<File> file_;
+};
+
+// The directory of a local store: the one place that knows its names.
+class StoreDirectory {
+ public:
+  StoreDirectory(Disk& disk, std::string path) : disk_(&disk), path_(std::move(path)) {}
+
+  Disk& disk() const { return *disk_; }
+  const std::string& path() const { return path_; }
+  std::string settings_path() const { return path_ + "/packfs.conf"; }
+  std::string log_path() const { return path_ + "/log"; }
+  std::string index_path() const { return path_ + "/index"; }
+  // What repair sets aside.
+  static constexpr std::string_view kSalvage = "salvage";
+  static constexpr std::string_view kControlSocket = "control";
+
+  bool is_store() const { return disk_->exists(settings_path()); }
+  // Makes a store with an empty tree, unless this is one. Refuses a directory that holds anything
+  // else, untouched. An interrupted call is finished by the next.
+  Status create_if_missing(Time now) const;
+  // Writes commit 0 and an empty log, where there is neither.
+  Status start_timeline(uint64_t store_id, Time now) const;
+
+  // Waits for a holder that is closing. Otherwise fails with EBUSY and says who holds it.
+  Result<StoreLock> lock(std::string_view holder) const;
+
+  Result<SettingsFile> read_settings() const;
+  Status write_setting(std::string_view name, std::string_view value) const;
+
+ private:
+  std::string unfinished_path() const { return settings_path() + ".new"; }
+  Status check_unused() const;
+
+  Disk* disk_;
+  std::string path_;
+};
+
+}  // namespace packfs

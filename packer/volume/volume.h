@@ -1,0 +1,119 @@
+#pragma once
+
+#include <chrono>
+
+#include "packer/volume/draft.h"
+#include "packer/volume/live_tree.h"
+#include "packer/volume/space_guard.h"
+#include "packer/volume/turn.h"
+
+namespace packfs {
+
+struct VolumeOptions {
+  Disk* disk = &system_disk();
+  Clock clock = system_time;
+  bool create = false;
+  // Takes no lock and writes nothing, so it works on read-only media and beside a writer. It shows
+  // the tree as it was when opened.
+  bool read_only = false;
+  // For repair: pass over what is damaged in the log.
+  bool skip_log_damage = false;
+  std::string holder = "packfs";
+  // Settings for as long as it is open.
+  std::vector<std::pair<std::string, std::string>> overrides;
+};
+
+// An open store. Thread-safe. It does nothing by itself: its owner calls sync, seal_if_due and
+// tidy from time to time. Destroying it is like a kill: all is in the log, but not committed.
+class Volume {
+ public:
+  // Recovers from any crash. Damage that needs 'packfs repair' fails with kDamaged.
+  static Result<std::unique_ptr<Volume>> open(const std::string& path,
+                                              const VolumeOptions& options);
+
+  View view() { return live_->view(); }
+  // Fewer than `count` bytes only at the end of the file. The view ends before any data is read.
+  Result<std::string> read(View view, Ino ino, uint64_t offset, uint64_t count);
+
+  // The one way in. On return the change is in the log; after a failure nothing has changed.
+  // It waits while sealing is behind, and refuses new data with ENOSPC near a full disk.
+  // With `hold`, the inode returned is held as by View::hold.
+  Result<Inode> apply(Change change, bool hold = false);
+  // Returns how much was written, which is all unless a failure stopped it after a part.
+  Result<uint64_t> write(Ino ino, uint64_t offset, std::string_view data);
+  void release(Ino ino, uint64_t count);
+
+  // Makes every change so far survive a power cut.
+  Status sync();
+  // Packs and commits every change so far. Writes nothing if there is none.
+  Status seal();
+  Status seal_if_due();
+  // Makes a commit of what `edit` does to the draft, unless that is nothing. It must not change
+  // what the tree shows: unsealed changes are applied on top afterwards.
+  Status commit(CommitKind kind, const std::function<Status(Draft&)>& edit);
+  // Runs `work` while no commit is under way, then moves to the state that it leaves.
+  Status with_catalog(const std::function<Status(Catalog&)>& work);
+  // Deletes the containers that are free to go, and brings back an index that failed.
+  Status tidy();
+  // From now on, others who want the store wait for it rather than fail.
+  void announce_closing();
+  // Releases all inodes and seals.
+  Status close();
+
+  // As in effect: with the overrides, and with a block size that fits the disk.
+  Settings settings() const;
+  // Stores a setting and puts it into effect.
+  Status configure(std::string_view name, std::string_view value);
+
+  bool read_only() const { return !lock_; }
+  Time now() const { return clock_(); }
+  const StoreDirectory& directory() const { return directory_; }
+  Catalog& catalog() { return *catalog_; }
+  SpaceGuard& space() { return space_; }
+  Unsealed unsealed() const { return live_->unsealed(); }
+  uint64_t lost_log_bytes() const { return live_->lost_bytes(); }
+  // What is wrong at present, as sentences.
+  std::vector<std::string> problems() const;
+  // Held by repacking and cleaning, which run one at a time.
+  Turn& maintenance_turn() { return maintenance_turn_; }
+
+ private:
+  Volume(const std::string& path, const VolumeOptions& options);
+
+  Status load(const VolumeOptions& options);
+  Status recover(uint64_t store_id, const VolumeOptions& options);
+  Result<Inode> append(const Change& change, std::string_view data, bool hold);
+  Status make_way(const Change& change, uint64_t data_bytes);
+  Status reclaim_orphans(bool release_all);
+  // Whether the unsealed changes are `times` as many as one seal should take.
+  bool is_full(uint64_t times) const;
+  // Seals if `needed` still says so when no other commit is under way. Soon after a failure, it
+  // repeats that failure instead, so that writers do not each wait for one.
+  Status seal_while(const std::function<bool()>& needed);
+  Status seal_locked();
+  Status seal_cut(const LiveTree::Cut& cut);
+  Status publish(Draft& draft);
+  Status follow_catalog();
+
+  const StoreDirectory directory_;
+  const Clock clock_;
+  std::optional<StoreLock> lock_;
+  std::unique_ptr<Store> store_;
+  std::unique_ptr<Catalog> catalog_;
+  std::unique_ptr<LiveTree> live_;
+  std::unique_ptr<ContentReader> reader_;
+  SpaceGuard space_;
+
+  // Locks are taken in this order, and those of the parts above after them.
+  Turn maintenance_turn_;
+  std::mutex commit_mutex_;
+  bool keep_log_files_ = false;
+
+  mutable std::mutex mutex_;
+  Settings settings_;
+  std::optional<Error> seal_failure_;
+  std::chrono::steady_clock::time_point seal_failed_at_;
+  State::Pointer newest_;  // if read-only: where to look for contents that have moved
+};
+
+}  // namespace packfs

@@ -1,0 +1,124 @@
+// Sealing and the other commits. The order of writes is stated in docs/architecture.md.
+
+#include "base/logging.h"
+#include "packer/volume/sealer.h"
+#include "packer/volume/volume.h"
+
+namespace packfs {
+namespace {
+
+// Bounds a seal in files, and with it the memory of the overlay and the time of a recovery.
+constexpr uint64_t kSealMemoryBytes = 32 * kMiB;
+constexpr std::chrono::seconds kPauseAfterFailure{1};
+
+}  // namespace
+
+bool Volume::is_full(uint64_t times) const {
+  const Unsealed pending = unsealed();
+  const std::lock_guard lock(mutex_);
+  return pending.bytes >= times * settings_.seal_bytes ||
+         pending.memory_bytes >= times * kSealMemoryBytes;
+}
+
+Status Volume::seal() {
+  if (read_only()) return {};
+  const std::lock_guard committing(commit_mutex_);
+  return seal_locked();
+}
+
+Status Volume::seal_if_due() {
+  const auto due = [&] {
+    const Unsealed pending = unsealed();
+    // A clock that was set back must not hold sealing up.
+    const auto age = static_cast<uint64_t>(now().seconds - pending.since.seconds);
+    return live_->log()->failure() || is_full(1) ||
+           (pending.bytes > 0 && (age >= settings().seal_age_seconds || space_.is_low()));
+  };
+  return !read_only() && due() ? seal_while(due) : Status();
+}
+
+Status Volume::seal_while(const std::function<bool()>& needed) {
+  const std::lock_guard committing(commit_mutex_);
+  if (!needed()) return {};
+  if (seal_failure_ && std::chrono::steady_clock::now() < seal_failed_at_ + kPauseAfterFailure) {
+    return fail(*seal_failure_);
+  }
+  return seal_locked();
+}
+
+Status Volume::seal_locked() {
+  const auto attempt = [&]() -> Status {
+    TRY(follow_catalog());
+    if (unsealed().bytes == 0) return {};
+    // The commit does not depend on this sync: it is how the volume gets over a failed one.
+    std::ignore = sync();
+    {
+      const LiveTree::Cut cut = TRY(live_->cut());
+      if (Status sealed = seal_cut(cut); !sealed) {
+        live_->uncut(cut);
+        return sealed;
+      }
+    }
+    return follow_catalog();
+  };
+  Status sealed = attempt();
+  if (sealed.failed_with(ENOSPC) && space_.drop_ballast()) sealed = attempt();
+
+  const std::lock_guard lock(mutex_);
+  seal_failure_ = sealed ? std::nullopt : std::optional(sealed.error());
+  seal_failed_at_ = std::chrono::steady_clock::now();
+  return sealed;
+}
+
+Status Volume::seal_cut(const LiveTree::Cut& cut) {
+  Draft draft(catalog_->state(), CommitKind::kSeal, now());
+  draft.head().log_position = cut.position;
+  for (const auto& [key, value] : cut.changes->edits()) draft.overlay().put(key, value);
+  const Sealed sealed = TRY(pack_unsealed(*catalog_, draft, cut.log, settings()));
+  keep_log_files_ = keep_log_files_ || sealed.log_damaged;
+  return publish(draft);
+}
+
+Status Volume::publish(Draft& draft) {
+  TRY(draft.finish(settings().keeps_history()));
+  return catalog_->publish(draft);
+}
+
+// Only what a published commit covers is let go, and only once the live tree has moved onto it.
+Status Volume::follow_catalog() {
+  const State::Pointer state = catalog_->state();
+  TRY(live_->rebase(state));
+  TRY(live_->log()->drop_before(state->head().log_position, keep_log_files_));
+  if (unsealed().bytes == 0) keep_log_files_ = false;
+  for (const ContainerId id : TRY(catalog_->collect())) reader_->forget(id);
+  return space_.resize(settings_.block_bytes);
+}
+
+Status Volume::with_catalog(const std::function<Status(Catalog&)>& work) {
+  if (read_only()) return fail(EROFS, "{} is open read-only", directory_.path());
+  const std::lock_guard committing(commit_mutex_);
+  const Status worked = work(*catalog_);
+  const Status followed = follow_catalog();
+  return worked ? followed : worked;
+}
+
+Status Volume::commit(CommitKind kind, const std::function<Status(Draft&)>& edit) {
+  const auto attempt = [&]() -> Status {
+    Draft draft(catalog_->state(), kind, now());
+    TRY(edit(draft));
+    return draft.overlay().edits().empty() ? Status() : publish(draft);
+  };
+  return with_catalog([&](Catalog&) {
+    const Status committed = attempt();
+    return committed.failed_with(ENOSPC) && space_.drop_ballast() ? attempt() : committed;
+  });
+}
+
+Status Volume::tidy() {
+  const auto mend = [](Catalog& catalog) { return catalog.mend_index(); };
+  TRY(with_catalog(mend));
+  // The first round lets go of the old index; only then can it be replaced.
+  return catalog_->index_is_sound() ? Status() : with_catalog(mend);
+}
+
+}  // namespace packfs

@@ -1,0 +1,85 @@
+// Opening a volume, and its settings.
+
+#include "base/logging.h"
+#include "packer/store/local_store.h"
+#include "packer/volume/volume.h"
+
+namespace packfs {
+
+Volume::Volume(const std::string& path, const VolumeOptions& options)
+    : directory_(*options.disk, path),
+      clock_(options.clock),
+      store_(std::make_unique<LocalStore>(*options.disk, path)),
+      space_(directory_) {}
+
+Result<std::unique_ptr<Volume>> Volume::open(const std::string& path,
+                                             const VolumeOptions& options) {
+  std::unique_ptr<Volume> volume(new Volume(path, options));
+  const Status loaded = volume->load(options);
+  if (loaded.failed_with(kDamaged)) {
+    return fail(kDamaged, "{}; run 'packfs repair {}'", loaded.error().message, path);
+  }
+  TRY(loaded);
+  return volume;
+}
+
+Status Volume::load(const VolumeOptions& options) {
+  // A mistyped override must not leave a new store behind.
+  for (const auto& [name, value] : options.overrides)
+    TRY(TRY(find_setting(name))->set(settings_, value));
+  if (options.create) TRY(directory_.create_if_missing(now()));
+  TRY(directory_.read_settings());
+  if (!options.read_only) lock_ = TRY(directory_.lock(options.holder));
+  const SettingsFile file = TRY(directory_.read_settings());
+  settings_ = file.settings;
+  for (const auto& [name, value] : options.overrides)
+    TRY(TRY(find_setting(name))->set(settings_, value));
+  reader_ = std::make_unique<ContentReader>(*store_, settings_.cache_bytes / 2, true);
+  TRY(space_.resize(settings_.block_bytes));
+
+  if (options.read_only) {
+    // A writer may delete what we have listed and not opened yet. Then the timeline has moved on.
+    while (true) {
+      const auto before = TRY(Timeline::list(*store_));
+      Status recovered = recover(file.store_id, options);
+      if (recovered || TRY(Timeline::list(*store_)) == before) return recovered;
+    }
+  }
+  TRY(recover(file.store_id, options));
+  TRY(catalog_->find_leftovers());
+  // None of these is needed to serve the tree, and a full disk may refuse them all.
+  log_failure(tidy());
+  log_failure(reclaim_orphans(/*release_all=*/false));
+  return {};
+}
+
+Status Volume::recover(uint64_t store_id, const VolumeOptions& options) {
+  catalog_ = TRY(Catalog::open(directory_, *store_, store_id, settings_.cache_bytes / 4));
+  if (!options.read_only) TRY(catalog_->open_index());
+  live_ = TRY(LiveTree::recover(directory_.disk(), directory_.log_path(), catalog_->state(),
+                                {options.read_only, options.skip_log_damage}));
+  keep_log_files_ = live_->lost_bytes() > 0;
+  return {};
+}
+
+Settings Volume::settings() const {
+  const std::lock_guard lock(mutex_);
+  Settings settings = settings_;
+  settings.block_bytes = space_.container_bytes();
+  return settings;
+}
+
+Status Volume::configure(std::string_view name, std::string_view value) {
+  if (read_only()) return fail(EROFS, "{} is open read-only", directory_.path());
+  const Setting& setting = *TRY(find_setting(name));
+  const std::lock_guard committing(commit_mutex_);
+  Settings changed = settings_;
+  TRY(setting.set(changed, value));
+  TRY(directory_.write_setting(name, setting.get(changed)));
+  TRY(space_.resize(changed.block_bytes));
+  const std::lock_guard lock(mutex_);
+  settings_ = changed;
+  return {};
+}
+
+}  // namespace packfs
