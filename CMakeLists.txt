@@ -57,6 +57,8 @@ packfs_layer(packer/store base)
 packfs_layer(packer/log base)
 packfs_layer(packer/container index store)
 packfs_layer(packer/timeline index store)
+packfs_layer(packer/volume log container timeline)
+packfs_layer(packer/maintenance volume)
 
 if(PACKFS_TESTS)
   enable_testing()

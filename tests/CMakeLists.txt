@@ -6,16 +6,13 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 list(REMOVE_ITEM support_sources ${test_sources})
 
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC GTest::gtest rapidcheck)
-foreach(layer base index store log container timeline volume maintenance)
-  if(TARGET ${layer})
-    target_link_libraries(test_support PUBLIC ${layer})
-  endif()
-endforeach()
+target_link_libraries(test_support PUBLIC maintenance GTest::gtest rapidcheck)
 
 add_executable(packfs_tests ${test_sources})
 target_link_libraries(packfs_tests PRIVATE test_support GTest::gtest_main)
 add_test(NAME packfs_tests COMMAND packfs_tests)
+
+add_subdirectory(bench)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND PACKFS_SANITIZE MATCHES "fuzzer-no-link")
   file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
