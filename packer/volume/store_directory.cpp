@@ -66,6 +66,9 @@ Status StoreDirectory::create_if_missing(Time now) const {
   if (is_store()) return {};
   TRY(disk_->make_directory(path_));
   TRY(check_unused());
+  // Now, since nobody does it once this is a store. A parent that we may not read cannot be synced.
+  const Status named = disk_->sync_directory(parent_path(path_));
+  if (!named.failed_with(EACCES)) TRY(named);
   // Until it gets its final name, this file marks the directory as ours and as holding nothing.
   const auto settings = TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
   TRY(disk_->sync_directory(path_));
@@ -83,10 +86,7 @@ Status StoreDirectory::create_if_missing(Time now) const {
   TRY(settings->write(0, new_settings_file(store_id)));
   TRY(settings->sync());
   TRY(disk_->rename(unfinished_path(), settings_path(), /*replace=*/false));
-  TRY(disk_->sync_directory(path_));
-  // A parent that we may not read cannot be synced.
-  const Status named = disk_->sync_directory(parent_path(path_));
-  return named.failed_with(EACCES) ? Status() : named;
+  return disk_->sync_directory(path_);
 }
 
 Status StoreDirectory::start_timeline(uint64_t store_id, Time now) const {
