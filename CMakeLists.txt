@@ -59,6 +59,13 @@ packfs_layer(packer/container index store)
 packfs_layer(packer/timeline index store)
 packfs_layer(packer/volume log container timeline)
 packfs_layer(packer/maintenance volume)
+packfs_layer(fusefs maintenance PkgConfig::FUSE)
+packfs_layer(tools fusefs CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(fusefs PUBLIC FUSE_USE_VERSION=312)
+target_compile_definitions(tools PRIVATE PACKFS_VERSION="${PROJECT_VERSION}")
+
+add_executable(packfs tools/main.cpp)
+target_link_libraries(packfs PRIVATE tools)
 
 if(PACKFS_TESTS)
   enable_testing()

@@ -41,6 +41,9 @@ Failure fail(int code, fmt::format_string<Args...> format, Args&&... args) {
   return fail(Error{code, fmt::format(format, std::forward<Args>(args)...)});
 }
 
+// Whether an error was made that way: an ordinary refusal, such as of a name that exists.
+bool is_plain(const Error& error);
+
 // "cannot ACTION PATH: cause", from the current errno.
 Failure fail_errno(std::string_view action, std::string_view path);
 

@@ -155,6 +155,11 @@ size_t utf8_length(std::string_view bytes) {
   return point < kSmallest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+bool is_utf8(std::string_view bytes) {
+  while (const size_t length = utf8_length(bytes)) bytes.remove_prefix(length);
+  return bytes.empty();
+}
+
 std::string printable(std::string_view bytes) {
   std::string text;
   while (!bytes.empty()) {

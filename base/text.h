@@ -38,6 +38,7 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 // The length of the UTF-8 character that `bytes` start with; 0 if they start with none.
 size_t utf8_length(std::string_view bytes);
+bool is_utf8(std::string_view bytes);
 // Safe for a terminal: backslashes, control characters and stray bytes become escapes.
 std::string printable(std::string_view bytes);
 

@@ -89,6 +89,22 @@ Result<std::vector<Extent>> Tree::extents(const Inode& inode, uint64_t from, uin
   return found;
 }
 
+Result<Extent> Tree::next_hole(const Inode& inode, uint64_t from) const {
+  uint64_t start = std::min(std::max(from, inode.head.length), inode.size);
+  uint64_t end = inode.size;
+  TRY(table_.scan(keys::parts(inode.ino, Part::kExtent), keys::extent(inode.ino, start + 1),
+                  [&](std::string_view, std::string_view value) -> Result<bool> {
+                    const Extent extent = TRY(decode<Extent>(unstamp(value).body));
+                    if (extent.offset > start) {
+                      end = extent.offset;
+                      return false;
+                    }
+                    start = extent.end();
+                    return true;
+                  }));
+  return Extent{start, end - start};
+}
+
 Result<std::optional<std::string>> Tree::xattr(const Inode& inode, std::string_view name) const {
   if (inode.xattr_bytes == 0) return std::optional<std::string>();
   const std::string value = TRY(table_.get(keys::xattr(inode.ino, name)));

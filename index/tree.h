@@ -32,6 +32,10 @@ class Tree {
   Result<std::vector<Extent>> extents(const Inode& inode, uint64_t from = 0,
                                       uint64_t until = kMaxFileBytes) const;
 
+  // The first hole at or after `from`, as an extent with no content. An empty one at the end of
+  // the file if there is none.
+  Result<Extent> next_hole(const Inode& inode, uint64_t from) const;
+
   Result<std::optional<std::string>> xattr(const Inode& inode, std::string_view name) const;
   Result<std::vector<std::string>> xattr_names(const Inode& inode) const;
 

@@ -81,11 +81,6 @@ class Block {
   std::string bytes_ = std::string(kTarBlockBytes, '\0');
 };
 
-bool is_utf8(std::string_view bytes) {
-  while (const size_t length = utf8_length(bytes)) bytes.remove_prefix(length);
-  return bytes.empty();
-}
-
 // "LENGTH KEY=VALUE\n", where LENGTH counts its own digits.
 template <class T>
 std::string pax_record(std::string_view key, const T& value) {

@@ -60,7 +60,9 @@ class Volume {
   // Releases all inodes and seals.
   Status close();
 
-  // As in effect: with the overrides, and with a block size that fits the disk.
+  // With the overrides.
+  Settings configured_settings() const;
+  // As in effect: the same, with a block size that fits the disk.
   Settings settings() const;
   // Stores a setting and puts it into effect.
   Status configure(std::string_view name, std::string_view value);

@@ -62,9 +62,13 @@ Status Volume::recover(uint64_t store_id, const VolumeOptions& options) {
   return {};
 }
 
-Settings Volume::settings() const {
+Settings Volume::configured_settings() const {
   const std::lock_guard lock(mutex_);
-  Settings settings = settings_;
+  return settings_;
+}
+
+Settings Volume::settings() const {
+  Settings settings = configured_settings();
   settings.block_bytes = space_.container_bytes();
   return settings;
 }

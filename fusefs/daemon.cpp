@@ -1,0 +1,169 @@
+#include "fusefs/daemon.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/logging.h"
+#include "fusefs/control.h"
+#include "fusefs/filesystem.h"
+#include "fusefs/mountpoint.h"
+#include "fusefs/serving_loop.h"
+
+namespace packfs {
+namespace {
+
+using Session = std::unique_ptr<fuse_session, decltype(&fuse_session_destroy)>;
+
+void log_from_libfuse(fuse_log_level /*level*/, const char* format, va_list arguments) {
+  std::array<char, 1024> text{};
+  vsnprintf(text.data(), text.size(), format, arguments);
+  log_error(trim(text.data()));
+}
+
+// Returns what becomes readable on a signal to stop.
+Descriptor prepare_process() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  // Overlays are built on one thread and freed on another; with an arena each, every thread would
+  // keep its own peak.
+  mallopt(M_ARENA_MAX, 2);
+  fuse_set_log_func(log_from_libfuse);
+  signal(SIGPIPE, SIG_IGN);
+  sigset_t stop;
+  sigemptyset(&stop);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&stop, number);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  return Descriptor(signalfd(-1, &stop, SFD_CLOEXEC));
+}
+
+Result<Session> mount_session(const MountOptions& options, Filesystem& filesystem) {
+  TRY(prepare_mountpoint(options.mountpoint, options.store));
+  std::array<std::string, 3> words{"packfs", "-o", options.for_libfuse()};
+  std::array<char*, 3> argv{words[0].data(), words[1].data(), words[2].data()};
+  fuse_args arguments = FUSE_ARGS_INIT(static_cast<int>(argv.size()), argv.data());
+  const fuse_lowlevel_ops operations = filesystem_operations();
+  Session session(fuse_session_new(&arguments, &operations, sizeof operations, &filesystem),
+                  fuse_session_destroy);
+  fuse_opt_free_args(&arguments);
+  if (!session || fuse_session_mount(session.get(), options.mountpoint.c_str()) != 0) {
+    return fail(EIO, "cannot mount on {}; FUSE needs /dev/fuse and fusermount3",
+                options.mountpoint);
+  }
+  filesystem.session = session.get();
+  return session;
+}
+
+void wait_for_end(const ServingLoop& loop, const Descriptor& signals,
+                  const std::string& mountpoint) {
+  std::array<pollfd, 2> waiting{{{loop.ended_fd(), POLLIN}, {signals.get(), POLLIN}}};
+  TEMP_FAILURE_RETRY(poll(waiting.data(), waiting.size(), -1));
+  // Programs that still have files open will get errors, but what they have written is kept.
+  if (waiting[0].revents == 0 && find_mount(mountpoint)) std::ignore = flush_mappings(mountpoint);
+}
+
+Status serve(const MountOptions& options, const CommandRunner& run_command,
+             const std::function<void()>& on_ready) {
+  const Descriptor signals = prepare_process();
+  if (!options.log_file.empty()) TRY(log_to_file(options.log_file));
+  VolumeOptions volume_options = options.volume;
+  volume_options.create = !volume_options.read_only;
+  volume_options.holder = "mounted at " + options.mountpoint;
+  const auto volume = TRY(Volume::open(options.store, volume_options));
+
+  Filesystem filesystem{*volume};
+  std::optional<Background> background;
+  std::optional<Daemon> daemon;
+  std::unique_ptr<ControlServer> control;
+  const Session session = TRY(mount_session(options, filesystem));
+  Status started;
+  {
+    const ServingLoop loop(session.get());
+    if (!volume->read_only()) {
+      daemon.emplace(Daemon{*volume, background.emplace(*volume), options.mountpoint});
+      auto server =
+          ControlServer::start(options.store, [&](const std::string& request, Console& console) {
+            return run_command(*daemon, request, console);
+          });
+      if (server) control = std::move(*server);
+      if (!server) started = fail(server.error());
+    }
+    if (started) {
+      on_ready();
+      wait_for_end(loop, signals, options.mountpoint);
+    }
+    volume->announce_closing();
+    control.reset();
+  }
+  fuse_session_unmount(session.get());
+  background.reset();
+  TRY(started);
+  const Status closed = volume->close();
+  // What could not be committed must at least be safe in the log.
+  if (!closed) log_failure(volume->sync());
+  return closed;
+}
+
+[[noreturn]] void be_daemon(const MountOptions& options, const CommandRunner& run_command,
+                            int report_fd) {
+  constexpr int kReport = STDERR_FILENO + 1;
+  // Whatever else we inherited, such as a pipe or a lock, would stay open for as long as we live.
+  dup2(report_fd, kReport);
+  fcntl(kReport, F_SETFD, FD_CLOEXEC);
+  closefrom(kReport + 1);
+  setsid();
+  std::ignore = chdir("/");
+  if (options.log_file.empty()) log_to_syslog();
+  bool ready = false;
+  const auto report = [](const Error& error) {
+    const std::string bytes = encode(static_cast<uint64_t>(error.code)) + error.message;
+    std::ignore = write(kReport, bytes.data(), bytes.size());
+    close(kReport);
+  };
+  const Status served = serve(options, run_command, [&] {
+    const Descriptor null(open("/dev/null", O_RDWR | O_CLOEXEC));
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), fd);
+    ready = true;
+    report({.code = 0});
+  });
+  if (ready) {
+    log_failure(served);
+  } else {
+    report(served.error());
+  }
+  _exit(served ? 0 : 1);
+}
+
+}  // namespace
+
+Status run_daemon(const MountOptions& options, const CommandRunner& run_command) {
+  TRY(check_mountpoint(options.mountpoint, options.store));
+  if (options.foreground) return serve(options, run_command, [] {});
+
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("start", "the daemon");
+  const Descriptor reports(ends[0]);
+  const pid_t child = fork();
+  if (child == 0) be_daemon(options, run_command, ends[1]);
+  close(ends[1]);
+  if (child < 0) return fail_errno("start", "the daemon");
+
+  std::string report(16 * kKiB, '\0');
+  const ssize_t got = TEMP_FAILURE_RETRY(read(reports.get(), report.data(), report.size()));
+  if (got <= 0) return fail(EIO, "the daemon died while it started; try again with -f");
+  Decoder in(std::string_view(report).substr(0, got));
+  const auto code = static_cast<int>(in.varint());
+  if (code == 0) return {};
+  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  return fail(code, "{}", in.rest());
+}
+
+}  // namespace packfs

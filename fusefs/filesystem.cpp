@@ -1,0 +1,90 @@
+#include "fusefs/filesystem.h"
+
+#include "base/logging.h"
+
+namespace packfs {
+namespace {
+
+// Programs size their buffers by it, and each write is a round trip.
+constexpr blksize_t kPreferredIoBytes = 128 * kKiB;
+
+timespec to_timespec(Time time) { return {time.seconds, time.nanos}; }
+
+void initialize(void* user_data, fuse_conn_info* connection) {
+  constexpr unsigned kWanted =
+      FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS;
+  // Without open messages an atomic O_TRUNC would never reach us. The writeback cache would
+  // acknowledge what is not in the log.
+  constexpr unsigned kUnwanted = FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_WRITEBACK_CACHE |
+                                 FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_READDIRPLUS_AUTO |
+                                 FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ;
+  connection->want = (connection->want | (connection->capable & kWanted)) & ~kUnwanted;
+  connection->max_background = 64;
+  static_cast<Filesystem*>(user_data)->opens_without_messages =
+      (connection->capable & FUSE_CAP_NO_OPEN_SUPPORT) != 0;
+}
+
+}  // namespace
+
+Result<View> Filesystem::view(fuse_ino_t /*node*/) { return volume.view(); }
+
+Result<Ino> Filesystem::writable(fuse_ino_t node) const { return node; }
+
+fuse_lowlevel_ops filesystem_operations() {
+  fuse_lowlevel_ops operations{};
+  operations.init = initialize;
+  add_reading_operations(operations);
+  add_writing_operations(operations);
+  return operations;
+}
+
+struct stat attributes_of(const Inode& inode) {
+  struct stat status {};
+  status.st_ino = inode.ino;
+  status.st_mode = inode.mode;
+  status.st_nlink = inode.links;
+  status.st_uid = inode.uid;
+  status.st_gid = inode.gid;
+  status.st_rdev = inode.device;
+  status.st_size = static_cast<off_t>(inode.size);
+  status.st_blksize = kPreferredIoBytes;
+  status.st_blocks = static_cast<blkcnt_t>((inode.allocated + 511) / 512);
+  status.st_atim = to_timespec(inode.atime);
+  status.st_mtim = to_timespec(inode.mtime);
+  status.st_ctim = to_timespec(inode.ctime);
+  return status;
+}
+
+fuse_entry_param entry_of(const Inode& inode) {
+  return {inode.ino, 0, attributes_of(inode), kCacheSeconds, kCacheSeconds};
+}
+
+Status reply_entry(Filesystem& fs, fuse_req_t request, const Inode& inode,
+                   const fuse_file_info* created) {
+  const fuse_entry_param entry = entry_of(inode);
+  const int sent = created != nullptr ? fuse_reply_create(request, &entry, created)
+                                      : fuse_reply_entry(request, &entry);
+  if (sent != 0) fs.volume.release(inode.ino, 1);
+  return {};
+}
+
+Status reply_attributes(fuse_req_t request, const Inode& inode) {
+  const struct stat status = attributes_of(inode);
+  fuse_reply_attr(request, &status, kCacheSeconds);
+  return {};
+}
+
+Status reply_done(fuse_req_t request) {
+  fuse_reply_err(request, 0);
+  return {};
+}
+
+// Trouble underneath must not pass for an answer: a missing container is not a missing file.
+void reply_error(fuse_req_t request, const Error& error) {
+  const bool answer = is_plain(error) || error.code == ENOSPC || error.code == EDQUOT ||
+                      error.code == EINVAL || error.code == EROFS;
+  if (!answer) log_error(error.message);
+  fuse_reply_err(request, answer ? error.code : EIO);
+}
+
+}  // namespace packfs

@@ -1,0 +1,57 @@
+#pragma once
+
+// The libfuse adapter. It only translates: behaviour is the volume's.
+
+#include <fuse_lowlevel.h>
+
+#include "fusefs/listings.h"
+#include "packer/volume/volume.h"
+
+namespace packfs {
+
+// What the handlers share. It is the session's user data.
+struct Filesystem {
+  Volume& volume;
+  fuse_session* session = nullptr;
+  bool opens_without_messages = false;
+  Listings listings;
+
+  // The tree that a node of the kernel's lies in.
+  Result<View> view(fuse_ino_t node);
+  // The inode of a node that is to be changed.
+  Result<Ino> writable(fuse_ino_t node) const;
+};
+
+fuse_lowlevel_ops filesystem_operations();
+
+// The rest is for the handlers, which return a failure or else have replied.
+
+void add_reading_operations(fuse_lowlevel_ops& operations);
+void add_writing_operations(fuse_lowlevel_ops& operations);
+
+// Nothing changes behind the kernel's back unless it is told, so it may cache for good.
+inline constexpr double kCacheSeconds = 365.0 * kDay;
+
+struct stat attributes_of(const Inode& inode);
+fuse_entry_param entry_of(const Inode& inode);
+// The inode is held, and is released again if the kernel no longer waits for the reply.
+Status reply_entry(Filesystem& fs, fuse_req_t request, const Inode& inode,
+                   const fuse_file_info* created = nullptr);
+Status reply_attributes(fuse_req_t request, const Inode& inode);
+Status reply_done(fuse_req_t request);
+// The one place where errors become errno.
+void reply_error(fuse_req_t request, const Error& error);
+
+// Turns a handler into the function that libfuse calls.
+template <auto kHandler>
+struct Handle;
+template <class... Args, Status (*kHandler)(Filesystem&, fuse_req_t, Args...)>
+struct Handle<kHandler> {
+  static void call(fuse_req_t request, Args... args) {
+    const Status done =
+        kHandler(*static_cast<Filesystem*>(fuse_req_userdata(request)), request, args...);
+    if (!done) reply_error(request, done.error());
+  }
+};
+
+}  // namespace packfs

@@ -1,0 +1,69 @@
+#include "fusefs/mount_options.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace packfs {
+namespace {
+
+const std::vector<std::string_view> kForKernel =
+    split("allow_other dev nodev suid nosuid exec noexec sync async", ' ');
+// True of every mount, or meant for mount(8).
+const std::vector<std::string_view> kWithoutEffect = split(
+    "default_permissions noatime nodiratime relatime defaults auto noauto nofail _netdev user "
+    "users "
+    "nouser",
+    ' ');
+
+bool is_among(const std::vector<std::string_view>& names, std::string_view name) {
+  return std::ranges::count(names, name) > 0;
+}
+
+Failure unknown_option(std::string_view name) {
+  std::vector<std::string_view> names{"ro", "rw", "log"};
+  std::ranges::copy(kForKernel, back_inserter(names));
+  std::ranges::copy(kWithoutEffect, back_inserter(names));
+  std::ranges::transform(all_settings(), back_inserter(names), &Setting::name);
+  if (is_among(names, name)) return fail(EINVAL, "the mount option '{}' has the wrong form", name);
+  return fail(EINVAL, "there is no mount option '{}'{}", printable(name), suggestion(name, names));
+}
+
+}  // namespace
+
+Status MountOptions::add(std::string_view list) {
+  for (const std::string_view untrimmed : split(list, ',')) {
+    const std::string_view option = trim(untrimmed);
+    const std::string_view name = option.substr(0, option.find('='));
+    const bool has_value = name.size() < option.size();
+    const std::string_view value = option.substr(name.size() + (has_value ? 1 : 0));
+    if (option == "ro" || option == "rw") {
+      volume.read_only = option == "ro";
+    } else if (is_among(kForKernel, option)) {
+      kernel_options.emplace_back(option);
+    } else if (name == "log" && !value.empty()) {
+      std::error_code ignored;
+      log_file = std::filesystem::absolute(value, ignored);
+    } else if (const auto setting = find_setting(name); setting && has_value) {
+      Settings trial;
+      TRY((*setting)->set(trial, value));
+      volume.overrides.emplace_back(name, value);
+    } else if (!is_among(kWithoutEffect, option) && !option.starts_with("x-")) {
+      return unknown_option(name);
+    }
+  }
+  return {};
+}
+
+std::string MountOptions::for_libfuse() const {
+  std::string list = "default_permissions,noatime,subtype=packfs,fsname=";
+  for (const char letter : store) {
+    if (letter == ',' || letter == '\\') list += '\\';
+    list += letter;
+  }
+  if (volume.read_only) list += ",ro";
+  if (geteuid() == 0) list += ",allow_other";
+  for (const std::string& option : kernel_options) list += "," + option;
+  return list;
+}
+
+}  // namespace packfs

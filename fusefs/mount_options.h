@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "packer/volume/volume.h"
+
+namespace packfs {
+
+struct MountOptions {
+  std::string store;  // both canonical
+  std::string mountpoint;
+  bool foreground = false;
+  std::string log_file;
+  VolumeOptions volume;
+  std::vector<std::string> kernel_options;
+
+  // Takes a comma-separated list, as after -o. Fails with EINVAL and names the nearest option.
+  Status add(std::string_view list);
+  // The list for libfuse.
+  std::string for_libfuse() const;
+};
+
+}  // namespace packfs

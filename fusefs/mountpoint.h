@@ -1,0 +1,36 @@
+#pragma once
+
+// What the system has mounted, and where packfs may mount.
+
+#include <optional>
+#include <string>
+
+#include "base/result.h"
+
+namespace packfs {
+
+struct Mounted {
+  std::string mountpoint;
+  std::string store;
+  bool read_only = false;
+};
+
+// Absolute and free of symbolic links as far as it exists. Works on a dead mount.
+Result<std::string> canonical_path(const std::string& path);
+
+// The packfs mount on top at a canonical path, alive or dead.
+std::optional<Mounted> find_mount(const std::string& mountpoint);
+// Whether its daemon is gone.
+bool is_dead(const Mounted& mount);
+
+// Changes nothing. Accepts a missing or empty directory, or a dead mount of the same store.
+Status check_mountpoint(const std::string& mountpoint, const std::string& store);
+// Removes that dead mount, or makes the missing directory.
+Status prepare_mountpoint(const std::string& mountpoint, const std::string& store);
+
+// With `detach` it succeeds even while files are open.
+Status unmount(const std::string& mountpoint, bool detach);
+// Has the kernel send what shared mappings have changed.
+Status flush_mappings(const std::string& mountpoint);
+
+}  // namespace packfs

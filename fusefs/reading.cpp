@@ -1,0 +1,216 @@
+// The FUSE requests that change nothing.
+
+#include <sys/statvfs.h>
+
+#include "fusefs/filesystem.h"
+#include "fusefs/serving_loop.h"
+
+namespace packfs {
+namespace {
+
+constexpr off_t kAfterDot = 1;
+constexpr off_t kAfterDotDot = 2;
+constexpr size_t kSmallestEntryBytes = 160;
+
+Result<Inode> inode_of(Filesystem& fs, fuse_ino_t node) {
+  return TRY(fs.view(node)).tree().inode(node);
+}
+
+Status reply_bytes(fuse_req_t request, std::string_view bytes) {
+  fuse_reply_buf(request, bytes.data(), bytes.size());
+  return {};
+}
+
+Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name) {
+  if (std::string_view(name).size() > kMaxNameBytes) return fail(ENAMETOOLONG);
+  std::optional<Inode> inode;
+  {
+    const View view = TRY(fs.view(parent));
+    if (const auto entry = TRY(view.tree().find_entry(parent, name))) {
+      inode = TRY(view.tree().inode(entry->ino));
+      view.hold(inode->ino);
+    }
+  }
+  if (inode) return reply_entry(fs, request, *inode);
+  const fuse_entry_param absent{.entry_timeout = kCacheSeconds};
+  fuse_reply_entry(request, &absent);
+  return {};
+}
+
+Status forget_many(Filesystem& fs, fuse_req_t request, size_t count, fuse_forget_data* nodes) {
+  for (const fuse_forget_data& node : std::span(nodes, count))
+    fs.volume.release(node.ino, node.nlookup);
+  fuse_reply_none(request);
+  return {};
+}
+
+Status forget(Filesystem& fs, fuse_req_t request, fuse_ino_t node, uint64_t count) {
+  fuse_forget_data one{node, count};
+  return forget_many(fs, request, 1, &one);
+}
+
+Status get_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_file_info*) {
+  return reply_attributes(request, TRY(inode_of(fs, node)));
+}
+
+Status read_link(Filesystem& fs, fuse_req_t request, fuse_ino_t node) {
+  fuse_reply_readlink(request, TRY(inode_of(fs, node)).target.c_str());
+  return {};
+}
+
+// ENOSYS makes the kernel open and close files without asking, from then on.
+Status open(Filesystem& fs, fuse_req_t request, fuse_ino_t, fuse_file_info* file) {
+  if (fs.opens_without_messages) return fail(ENOSYS);
+  file->keep_cache = 1;
+  fuse_reply_open(request, file);
+  return {};
+}
+
+Status read(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_t count, off_t offset,
+            fuse_file_info*) {
+  return reply_bytes(request, TRY(fs.volume.read(TRY(fs.view(node)), node, offset, count)));
+}
+
+Status seek(Filesystem& fs, fuse_req_t request, fuse_ino_t node, off_t from, int whence,
+            fuse_file_info*) {
+  const auto offset = static_cast<uint64_t>(from);
+  uint64_t size = 0;
+  const auto next_hole = [&]() -> Result<Extent> {
+    const View view = TRY(fs.view(node));
+    const Inode inode = TRY(view.tree().inode(node));
+    size = inode.size;
+    if (offset >= size) return fail(ENXIO);
+    return view.tree().next_hole(inode, offset);
+  };
+  Extent hole = TRY(next_hole());
+  if (hole.length > 0 && (whence == SEEK_HOLE || hole.offset == offset)) {
+    // A shared mapping may have filled the hole without our knowing, and cp would skip that data.
+    // Dropping the pages has the kernel write them first.
+    ServingLoop::step_aside();
+    fuse_lowlevel_notify_inval_inode(fs.session, node, static_cast<off_t>(hole.offset),
+                                     static_cast<off_t>(hole.length));
+    hole = TRY(next_hole());
+  }
+  const uint64_t data = hole.offset == offset ? hole.end() : offset;
+  if (whence == SEEK_DATA && data == size) return fail(ENXIO);
+  fuse_reply_lseek(request, static_cast<off_t>(whence == SEEK_DATA ? data : hole.offset));
+  return {};
+}
+
+Status open_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  const Listings::Opened opened = fs.listings.open(node);
+  file->fh = opened.handle;
+  file->cache_readdir = opened.may_cache;
+  file->keep_cache = 1;
+  if (fuse_reply_open(request, file) != 0) fs.listings.close(opened.handle);
+  return {};
+}
+
+Status close_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t, fuse_file_info* file) {
+  fs.listings.close(file->fh);
+  return reply_done(request);
+}
+
+Status read_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_t size, off_t after,
+                      fuse_file_info* file) {
+  std::string buffer(size, '\0');
+  size_t used = 0;
+  const auto add = [&](const char* name, const fuse_entry_param& entry, off_t next) {
+    const size_t bytes =
+        fuse_add_direntry_plus(request, &buffer[used], size - used, name, &entry, next);
+    const bool fits = bytes <= size - used;
+    if (fits) used += bytes;
+    return fits;
+  };
+  std::vector<Ino> sent;
+  {
+    const View view = TRY(fs.view(node));
+    const Tree tree = view.tree();
+    const Cookie horizon = fs.listings.horizon(file->fh, after == 0, TRY(tree.totals()).next_id);
+    if (after < kAfterDotDot) {
+      const Ino parent = TRY(tree.inode(node)).link.parent;
+      fuse_entry_param dots{.attr = {.st_ino = node, .st_mode = S_IFDIR}};
+      if (after < kAfterDot) add(".", dots, kAfterDot);
+      if (parent != 0) dots.attr.st_ino = parent;
+      add("..", dots, kAfterDotDot);
+    }
+    for (const Entry& entry : TRY(tree.list(node, after, size / kSmallestEntryBytes))) {
+      if (entry.cookie >= horizon) break;
+      const fuse_entry_param child = entry_of(TRY(tree.inode(entry.ino)));
+      if (!add(entry.name.c_str(), child, static_cast<off_t>(entry.cookie))) break;
+      sent.push_back(entry.ino);
+    }
+    for (const Ino ino : sent) view.hold(ino);
+  }
+  if (fuse_reply_buf(request, buffer.data(), used) != 0) {
+    for (const Ino ino : sent) fs.volume.release(ino, 1);
+  }
+  return {};
+}
+
+Status reply_sized(fuse_req_t request, std::string_view bytes, size_t room) {
+  if (room == 0) {
+    fuse_reply_xattr(request, bytes.size());
+    return {};
+  }
+  return bytes.size() <= room ? reply_bytes(request, bytes) : fail(ERANGE);
+}
+
+Status get_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* name,
+                 size_t room) {
+  std::optional<std::string> value;
+  {
+    const View view = TRY(fs.view(node));
+    value = TRY(view.tree().xattr(TRY(view.tree().inode(node)), name));
+  }
+  return value ? reply_sized(request, *value, room) : fail(ENODATA);
+}
+
+Status list_xattrs(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_t room) {
+  std::string names;
+  {
+    const View view = TRY(fs.view(node));
+    for (const std::string& name : TRY(view.tree().xattr_names(TRY(view.tree().inode(node))))) {
+      if (fuse_req_ctx(request)->uid == 0 || !name.starts_with("trusted."))
+        names.append(name) += '\0';
+    }
+  }
+  return reply_sized(request, names, room);
+}
+
+Status describe_space(Filesystem& fs, fuse_req_t request, fuse_ino_t) {
+  constexpr uint64_t kBlockBytes = 4096;
+  constexpr uint64_t kBytesPerEmptyFile = 256;
+  const DiskSpace space = TRY(fs.volume.space().available(fs.volume.unsealed().bytes));
+  const Totals totals = TRY(fs.volume.view().tree().totals());
+  struct statvfs status {};
+  status.f_bsize = status.f_frsize = kBlockBytes;
+  status.f_blocks = space.total_bytes / kBlockBytes;
+  status.f_bfree = status.f_bavail = space.free_bytes / kBlockBytes;
+  status.f_ffree = status.f_favail = space.free_bytes / kBytesPerEmptyFile;
+  status.f_files = totals.files + totals.directories + 1 + status.f_ffree;
+  status.f_namemax = kMaxNameBytes;
+  fuse_reply_statfs(request, &status);
+  return {};
+}
+
+}  // namespace
+
+void add_reading_operations(fuse_lowlevel_ops& operations) {
+  operations.lookup = Handle<lookup>::call;
+  operations.forget = Handle<forget>::call;
+  operations.forget_multi = Handle<forget_many>::call;
+  operations.getattr = Handle<get_attributes>::call;
+  operations.readlink = Handle<read_link>::call;
+  operations.open = Handle<open>::call;
+  operations.read = Handle<read>::call;
+  operations.lseek = Handle<seek>::call;
+  operations.opendir = Handle<open_directory>::call;
+  operations.releasedir = Handle<close_directory>::call;
+  operations.readdirplus = Handle<read_directory>::call;
+  operations.getxattr = Handle<get_xattr>::call;
+  operations.listxattr = Handle<list_xattrs>::call;
+  operations.statfs = Handle<describe_space>::call;
+}
+
+}  // namespace packfs

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/descriptor.h"
+
+struct fuse_session;
+struct fuse_buf;
+
+namespace packfs {
+
+// Serves a FUSE session. One thread, the leader, polls briefly and answers each request itself,
+// which saves the wake-ups that make FUSE slow. When a request keeps it for over a millisecond, or
+// it steps aside, a standby thread takes the lead. Idle, all of them sleep.
+class ServingLoop {
+ public:
+  explicit ServingLoop(fuse_session* session);
+  // Stops serving, once the requests under way are answered.
+  ~ServingLoop();
+
+  // Becomes readable when the filesystem has been unmounted.
+  int ended_fd() const { return ended_.get(); }
+
+  // For a request handler that is about to block.
+  static void step_aside();
+
+ private:
+  void work();
+  // Returns false when it is time to stop.
+  bool wait_for_lead();
+  bool receive(fuse_buf& buffer);
+  void end();
+
+  fuse_session* const session_;
+  const Descriptor ended_;
+  const bool polls_;
+
+  // Odd while the leader answers a request. Whoever makes it even again leads.
+  std::atomic<uint64_t> ticket_ = 1;
+  std::atomic<bool> standby_asleep_ = false;
+  std::atomic<bool> stopping_ = false;
+
+  std::mutex standby_mutex_;  // held by the one standby; spare threads wait for it
+  std::mutex mutex_;
+  std::condition_variable wake_standby_;
+  uint64_t abandoned_ticket_ = 1;
+  size_t spare_threads_ = 1;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace packfs

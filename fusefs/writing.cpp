@@ -1,0 +1,168 @@
+// The FUSE requests that become changes.
+
+#include <fcntl.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "fusefs/filesystem.h"
+#include "fusefs/serving_loop.h"
+#include "index/acl.h"
+
+namespace packfs {
+namespace {
+
+Status apply(Filesystem& fs, fuse_req_t request, Change change) {
+  TRY(fs.volume.apply(std::move(change)));
+  return reply_done(request);
+}
+
+Result<Inode> make(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
+                   mode_t mode, dev_t device = 0, const char* target = "") {
+  const fuse_ctx& caller = *fuse_req_ctx(request);
+  return fs.volume.apply(change::Create{TRY(fs.writable(parent)), name, mode, caller.uid,
+                                        caller.gid, caller.umask, device, target},
+                         /*hold=*/true);
+}
+
+Status create(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+              fuse_file_info* file) {
+  file->keep_cache = 1;
+  return reply_entry(fs, request, TRY(make(fs, request, parent, name, mode | S_IFREG)), file);
+}
+
+Status make_node(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
+                 mode_t mode, dev_t device) {
+  return reply_entry(fs, request, TRY(make(fs, request, parent, name, mode, device)));
+}
+
+Status make_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
+                      mode_t mode) {
+  return make_node(fs, request, parent, name, mode | S_IFDIR, 0);
+}
+
+Status make_symlink(Filesystem& fs, fuse_req_t request, const char* target, fuse_ino_t parent,
+                    const char* name) {
+  return reply_entry(fs, request,
+                     TRY(make(fs, request, parent, name, S_IFLNK | ACCESSPERMS, 0, target)));
+}
+
+Status link(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_ino_t parent,
+            const char* name) {
+  const change::HardLink change{TRY(fs.writable(node)), TRY(fs.writable(parent)), name};
+  return reply_entry(fs, request, TRY(fs.volume.apply(change, /*hold=*/true)));
+}
+
+template <bool kDirectory>
+Status remove(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name) {
+  return apply(fs, request, change::Remove{TRY(fs.writable(parent)), name, kDirectory});
+}
+
+Status rename(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
+              fuse_ino_t new_parent, const char* new_name, unsigned flags) {
+  change::Rename change{TRY(fs.writable(parent)), name, TRY(fs.writable(new_parent)), new_name};
+  if (flags == RENAME_NOREPLACE) {
+    change.mode = change::Rename::Mode::kNoReplace;
+  } else if (flags == RENAME_EXCHANGE) {
+    change.mode = change::Rename::Mode::kExchange;
+  } else if (flags != 0) {
+    return fail(EINVAL);
+  }
+  return apply(fs, request, std::move(change));
+}
+
+Status set_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, struct stat* wanted,
+                      int which, fuse_file_info*) {
+  const auto has = [&](int flag) { return (which & flag) != 0; };
+  const auto time = [&](int now_flag, timespec given) {
+    return has(now_flag) ? fs.volume.now()
+                         : Time{given.tv_sec, static_cast<uint32_t>(given.tv_nsec)};
+  };
+  change::SetAttributes change{TRY(fs.writable(node))};
+  if (has(FUSE_SET_ATTR_MODE)) change.mode = wanted->st_mode;
+  if (has(FUSE_SET_ATTR_UID)) change.uid = wanted->st_uid;
+  if (has(FUSE_SET_ATTR_GID)) change.gid = wanted->st_gid;
+  if (has(FUSE_SET_ATTR_SIZE)) change.size = wanted->st_size;
+  if (has(FUSE_SET_ATTR_ATIME)) change.atime = time(FUSE_SET_ATTR_ATIME_NOW, wanted->st_atim);
+  if (has(FUSE_SET_ATTR_MTIME)) change.mtime = time(FUSE_SET_ATTR_MTIME_NOW, wanted->st_mtim);
+  return reply_attributes(request, TRY(fs.volume.apply(change)));
+}
+
+Status write(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* data, size_t count,
+             off_t offset, fuse_file_info*) {
+  fuse_reply_write(request, TRY(fs.volume.write(TRY(fs.writable(node)), offset, {data, count})));
+  return {};
+}
+
+// A log cannot reserve space, so no other mode can keep its promise.
+Status allocate(Filesystem& fs, fuse_req_t request, fuse_ino_t node, int mode, off_t offset,
+                off_t length, fuse_file_info*) {
+  if (mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)) return fail(EOPNOTSUPP);
+  const Extent hole{static_cast<uint64_t>(offset), static_cast<uint64_t>(length)};
+  return apply(fs, request, change::Write{TRY(fs.writable(node)), hole});
+}
+
+Status sync(Filesystem& fs, fuse_req_t request, fuse_ino_t, int /*data_only*/, fuse_file_info*) {
+  ServingLoop::step_aside();
+  TRY(fs.volume.sync());
+  return reply_done(request);
+}
+
+bool caller_is_in_group(fuse_req_t request, gid_t group) {
+  const fuse_ctx& caller = *fuse_req_ctx(request);
+  if (caller.uid == 0 || caller.gid == group) return true;
+  std::vector<gid_t> groups(NGROUPS_MAX);
+  groups.resize(
+      std::clamp(fuse_req_getgroups(request, NGROUPS_MAX, groups.data()), 0, NGROUPS_MAX));
+  return std::ranges::count(groups, group) > 0;
+}
+
+Status set_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* name,
+                 const char* value, size_t size, int flags) {
+  change::SetXattr change{TRY(fs.writable(node)), name, std::string(value, size)};
+  // The kernel checks no permission for other names, so anybody could set them on any file.
+  const std::string_view space = std::string_view(change.name).substr(0, change.name.find('.') + 1);
+  if (space != "user." && space != "trusted." && space != "security." && name != kAccessAcl &&
+      name != kDefaultAcl) {
+    return fail(EOPNOTSUPP);
+  }
+  if ((flags & XATTR_CREATE) != 0) change.mode = change::SetXattr::Mode::kMustBeNew;
+  if ((flags & XATTR_REPLACE) != 0) change.mode = change::SetXattr::Mode::kMustExist;
+  if (name == kAccessAcl) {
+    const Inode inode = TRY(fs.volume.view().tree().inode(change.ino));
+    change.clear_setgid = (inode.mode & S_ISGID) != 0 && !caller_is_in_group(request, inode.gid);
+  }
+  return apply(fs, request, std::move(change));
+}
+
+Status remove_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* name) {
+  change::SetXattr change{TRY(fs.writable(node)), name};
+  // Removing an ACL that is not there succeeds, as on ext4.
+  if (name != kAccessAcl && name != kDefaultAcl) change.mode = change::SetXattr::Mode::kMustExist;
+  return apply(fs, request, std::move(change));
+}
+
+}  // namespace
+
+// With no handlers for them, the kernel keeps locks itself, copies for copy_file_range, and stops
+// sending flushes.
+void add_writing_operations(fuse_lowlevel_ops& operations) {
+  operations.create = Handle<create>::call;
+  operations.mknod = Handle<make_node>::call;
+  operations.mkdir = Handle<make_directory>::call;
+  operations.symlink = Handle<make_symlink>::call;
+  operations.link = Handle<link>::call;
+  operations.unlink = Handle<remove<false>>::call;
+  operations.rmdir = Handle<remove<true>>::call;
+  operations.rename = Handle<rename>::call;
+  operations.setattr = Handle<set_attributes>::call;
+  operations.write = Handle<write>::call;
+  operations.fallocate = Handle<allocate>::call;
+  operations.fsync = Handle<sync>::call;
+  operations.fsyncdir = Handle<sync>::call;
+  operations.setxattr = Handle<set_xattr>::call;
+  operations.removexattr = Handle<remove_xattr>::call;
+}
+
+}  // namespace packfs

@@ -1,0 +1,54 @@
+#include "tools/command.h"
+
+#include "fusefs/mountpoint.h"
+
+namespace packfs {
+
+std::vector<std::string> Arguments::all(std::string_view name) const {
+  std::vector<std::string> values;
+  for (const Given& each : given) {
+    if (each.name == name) values.push_back(each.value);
+  }
+  return values;
+}
+
+std::string Arguments::get(std::string_view name) const {
+  return has(name) ? all(name).back() : "";
+}
+
+Result<std::string> Session::path() const {
+  const std::string typed = arguments.get("PATH");
+  std::string_view rest = typed;
+  if (daemon != nullptr && is_within(rest, daemon->mountpoint)) {
+    rest.remove_prefix(daemon->mountpoint.size());
+  }
+  std::string path;
+  for (const std::string_view name : split(rest, '/')) {
+    if (name == "..") return fail(kWrongUsage, "PATH is a path within the store, without '..'");
+    if (name != ".") path = join_path(path, name);
+  }
+  return path;
+}
+
+Progress progress_on(Console& console) {
+  using std::chrono::steady_clock;
+  return [&console, shown = steady_clock::now()](std::string_view stage, uint64_t done,
+                                                 uint64_t total) mutable -> Status {
+    if (steady_clock::now() - shown < std::chrono::milliseconds(100)) return {};
+    shown = steady_clock::now();
+    std::string line(stage);
+    if (done > 0) line += ": " + format_size(done);
+    if (total > 0 && done > 0) line += " of " + format_size(std::max(done, total));
+    console.show_progress(line);
+    if (console.interrupted()) return fail(ECANCELED, "interrupted; the store is sound");
+    return {};
+  };
+}
+
+Result<std::string> store_of(const std::string& target) {
+  const std::string path = TRY(canonical_path(target));
+  const auto mount = find_mount(path);
+  return mount ? mount->store : path;
+}
+
+}  // namespace packfs

@@ -1,0 +1,80 @@
+#include "tools/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "tools/commands.h"
+#include "tools/terminal.h"
+
+namespace packfs {
+namespace {
+
+using enum Parameter::Kind;
+
+void declare(CLI::App& app, const Command& command) {
+  CLI::App& sub = *app.add_subcommand(command.name, command.summary);
+  sub.footer("Example:\n  " + command.example);
+  for (const Parameter& parameter : command.parameters) {
+    if (parameter.kind == kFlag) {
+      sub.add_flag(parameter.name)->description(parameter.help)->disable_flag_override();
+      continue;
+    }
+    CLI::Option& option = *sub.add_option(parameter.name)->description(parameter.help);
+    option.type_name(parameter.value_name)->required(parameter.kind == kRequired);
+    if (parameter.kind == kOption) option.take_all()->option_text(parameter.value_name);
+  }
+}
+
+// CLI11 says what it did not expect, but not what might have been meant.
+std::string hint_for(const std::vector<std::string>& words) {
+  if (words.empty()) return "";
+  std::vector<std::string_view> names;
+  const auto command = std::ranges::find(all_commands(), words[0], &Command::name);
+  if (command == all_commands().end()) {
+    std::ranges::transform(all_commands(), back_inserter(names), &Command::name);
+    return fmt::format("there is no command '{}'{}", printable(words[0]),
+                       suggestion(words[0], names));
+  }
+  std::ranges::transform(command->parameters, back_inserter(names), &Parameter::name);
+  for (const std::string& word : words) {
+    const std::string name = word.substr(0, word.find('='));
+    if (name.starts_with("--") && name != "--" && std::ranges::count(names, name) == 0) {
+      return fmt::format("there is no option '{}'{}", printable(name), suggestion(name, names));
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+int run_command_line(const std::vector<std::string>& words) {
+  CLI::App app("A directory for millions of small files, kept in a few large containers.",
+               "packfs");
+  app.set_version_flag("--version", "packfs " PACKFS_VERSION);
+  app.require_subcommand(1);
+  for (const Command& command : all_commands()) declare(app, command);
+
+  Terminal terminal;
+  try {
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError& problem) {
+    if (problem.get_exit_code() == 0) return app.exit(problem);
+    const std::string hint = hint_for(words);
+    const bool in_command = !app.get_subcommands().empty();
+    terminal.complain(
+        fmt::format("{}\nSee 'packfs {}--help'.", hint.empty() ? problem.what() : hint,
+                    in_command ? app.get_subcommands().front()->get_name() + " " : ""));
+    return 2;
+  }
+
+  const CLI::App& chosen = *app.get_subcommands().front();
+  Arguments arguments{chosen.get_name()};
+  for (const Parameter& parameter :
+       std::ranges::find(all_commands(), arguments.command, &Command::name)->parameters) {
+    for (const std::string& value : chosen.get_option(parameter.name)->results()) {
+      arguments.given.push_back({parameter.name, value});
+    }
+  }
+  return run_command(arguments, terminal);
+}
+
+}  // namespace packfs

@@ -1,0 +1,70 @@
+#include "tools/commands.h"
+
+#include <algorithm>
+
+#include "fusefs/control.h"
+
+namespace packfs {
+namespace {
+
+Result<const Command*> find_command(const std::string& name) {
+  const auto found = std::ranges::find(all_commands(), name, &Command::name);
+  if (found == all_commands().end()) {
+    return fail(ENOTSUP, "the daemon does not know '{}'; mount the store again", printable(name));
+  }
+  return &*found;
+}
+
+int exit_status(const Result<int>& outcome, Console& console) {
+  if (outcome) return *outcome;
+  console.complain(outcome.error().message);
+  return outcome.error().code == kWrongUsage ? 2 : 1;
+}
+
+Result<int> run_embedded(const Command& command, const std::string& store,
+                         const Arguments& arguments, Console& console) {
+  const bool reads = arguments.has(kDryRun.name) || command.access(arguments) == Access::kRead;
+  const auto volume =
+      TRY(Volume::open(store, {.read_only = reads, .holder = "packfs " + command.name}));
+  Session session{*volume, console, arguments};
+  Result<int> outcome = command.on_store(session);
+  if (outcome == 0) TRY(volume->close());
+  return outcome;
+}
+
+Result<int> dispatch(const Arguments& arguments, Console& console) {
+  const Command& command = *TRY(find_command(arguments.command));
+  if (command.on_store == nullptr) return command.alone(arguments, console);
+  const std::string store = TRY(store_of(arguments.get(kTarget.name)));
+  if (const auto status = TRY(run_in_daemon(store, encode(arguments), console))) return *status;
+  if (command.alone != nullptr) return command.alone(arguments, console);
+  return run_embedded(command, store, arguments, console);
+}
+
+Result<int> serve(Daemon& daemon, const std::string& request, Console& console) {
+  const Arguments arguments = TRY(decode<Arguments>(request));
+  const Command& command = *TRY(find_command(arguments.command));
+  if (command.on_store == nullptr)
+    return fail(EINVAL, "'{}' does not run in a daemon", command.name);
+  Session session{daemon.volume, console, arguments, &daemon};
+  return command.on_store(session);
+}
+
+}  // namespace
+
+const std::vector<Command>& all_commands() {
+  static const std::vector<Command> commands{mount_command(), umount_command(), status_command(),
+                                             flush_command(), config_command(), compact_command(),
+                                             clean_command(), check_command(),  repair_command()};
+  return commands;
+}
+
+int run_command(const Arguments& arguments, Console& console) {
+  return exit_status(dispatch(arguments, console), console);
+}
+
+int run_request(Daemon& daemon, const std::string& request, Console& console) {
+  return exit_status(serve(daemon, request, console), console);
+}
+
+}  // namespace packfs

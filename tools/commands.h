@@ -1,0 +1,26 @@
+#pragma once
+
+#include "tools/command.h"
+
+namespace packfs {
+
+// In the order of the help.
+const std::vector<Command>& all_commands();
+
+// Runs a command wherever it belongs, reports its failure, and returns the exit status.
+int run_command(const Arguments& arguments, Console& console);
+// The daemon's side of that.
+int run_request(Daemon& daemon, const std::string& request, Console& console);
+
+// One file each.
+Command mount_command();
+Command umount_command();
+Command status_command();
+Command flush_command();
+Command config_command();
+Command compact_command();
+Command clean_command();
+Command check_command();
+Command repair_command();
+
+}  // namespace packfs

@@ -1,0 +1,31 @@
+#include "fusefs/mountpoint.h"
+#include "tools/commands.h"
+
+namespace packfs {
+namespace {
+
+Result<int> run(const Arguments& arguments, Console& /*console*/) {
+  MountOptions options{.store = TRY(canonical_path(arguments.get("STORE"))),
+                       .mountpoint = TRY(canonical_path(arguments.get("DIR"))),
+                       .foreground = arguments.has("-f")};
+  for (const std::string& list : arguments.all("-o")) TRY(as_usage(options.add(list)));
+  TRY(run_daemon(options, run_request));
+  return 0;
+}
+
+}  // namespace
+
+Command mount_command() {
+  using enum Parameter::Kind;
+  return {
+      .name = "mount",
+      .summary = "Mount a store, creating it if it is missing or empty",
+      .example = "packfs mount ./store ./landing -o seal-age=10s",
+      .parameters = {{kRequired, "STORE", "the directory that holds the containers"},
+                     {kRequired, "DIR", "an empty directory, where the files will appear"},
+                     {kFlag, "-f", "stay in the foreground"},
+                     {kOption, "-o", "ro, allow_other, log=FILE, or any SETTING=VALUE", "OPTIONS"}},
+      .alone = run};
+}
+
+}  // namespace packfs

@@ -1,0 +1,101 @@
+#include "tools/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <ctime>
+
+namespace packfs {
+namespace {
+
+using Value = nlohmann::ordered_json;
+
+std::string dump(const Value& value, int indent) {
+  return value.dump(indent, ' ', false, Value::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+Json::Json() : value_(std::make_unique<Value>(Value::object())) {}
+Json::Json(Json&&) noexcept = default;
+Json& Json::operator=(Json&&) noexcept = default;
+Json::~Json() = default;
+
+Json& Json::number(const std::string& name, uint64_t value) {
+  (*value_)[name] = value;
+  return *this;
+}
+
+Json& Json::real(const std::string& name, double value) {
+  (*value_)[name] = value;
+  return *this;
+}
+
+Json& Json::flag(const std::string& name, bool value) {
+  (*value_)[name] = value;
+  return *this;
+}
+
+Json& Json::text(const std::string& name, std::string_view value) {
+  (*value_)[name] = value;
+  if (is_utf8(value)) return *this;
+  std::string hex;
+  for (const char byte : value) hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  (*value_)[name + "_hex"] = hex;
+  return *this;
+}
+
+Json& Json::texts(const std::string& name, const std::vector<std::string>& values) {
+  (*value_)[name] = values;
+  return *this;
+}
+
+Json& Json::object(const std::string& name, const Json& value) {
+  (*value_)[name] = *value.value_;
+  return *this;
+}
+
+Json& Json::objects(const std::string& name, const std::vector<Json>& values) {
+  Value& array = (*value_)[name] = Value::array();
+  for (const Json& value : values) array.push_back(*value.value_);
+  return *this;
+}
+
+std::string Json::line() const { return dump(*value_, -1); }
+std::string Json::indented() const { return dump(*value_, 2); }
+
+Result<int> report(Console& console, const Arguments& arguments, const Json& json,
+                   std::string_view text, int status) {
+  TRY(arguments.has(kJson.name) ? console.print(json.indented()) : console.print(text));
+  return status;
+}
+
+std::string format_time(Time time) {
+  const time_t seconds = time.seconds;
+  tm local{};
+  localtime_r(&seconds, &local);
+  std::array<char, 64> buffer{};
+  std::string text(buffer.data(), strftime(buffer.data(), buffer.size(), "%FT%T%z", &local));
+  return text.insert(text.size() - 2, ":");
+}
+
+std::vector<Json> damage_as_json(const std::vector<Damage>& damage) {
+  std::vector<Json> list;
+  for (const Damage& each : damage) {
+    Json& json = list.emplace_back();
+    if (!each.path.empty()) json.text("path", each.path);
+    json.text("cause", each.cause);
+  }
+  return list;
+}
+
+std::string damage_as_text(std::string_view label, const std::vector<Damage>& damage) {
+  std::string text;
+  for (const Damage& each : damage) {
+    text += fmt::format("{}: {}{}{}\n", label, printable(each.path), each.path.empty() ? "" : ": ",
+                        each.cause);
+  }
+  return text;
+}
+
+}  // namespace packfs

@@ -1,0 +1,35 @@
+#include "fusefs/mountpoint.h"
+#include "tools/commands.h"
+
+namespace packfs {
+namespace {
+
+Result<int> run(const Arguments& arguments, Console& /*console*/) {
+  const std::string mountpoint = TRY(canonical_path(arguments.get("DIR")));
+  const auto mount = find_mount(mountpoint);
+  if (!mount) return fail(EINVAL, "{} is not a packfs mount", mountpoint);
+  if (const Status done = unmount(mountpoint, /*detach=*/is_dead(*mount)); !done) {
+    return fail(EBUSY, "{}; 'fuser -vm {}' shows who is using it", done.error().message,
+                mountpoint);
+  }
+  if (mount->read_only) return 0;
+  // This waits for the daemon. If it died or its last commit failed, we commit or learn why not.
+  const auto volume = Volume::open(mount->store, {.holder = "packfs umount"});
+  if (const Status closed = volume ? (*volume)->close() : fail(volume.error()); !closed) {
+    return fail(EIO, "unmounted, but the last changes may be in the log only: {}",
+                closed.error().message);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command umount_command() {
+  return {.name = "umount",
+          .summary = "Unmount, and wait until all is committed and the store is free",
+          .example = "packfs umount ./landing",
+          .parameters = {{Parameter::Kind::kRequired, "DIR", "where the store is mounted"}},
+          .alone = run};
+}
+
+}  // namespace packfs
