@@ -1,0 +1,82 @@
+"""Kills and power cuts under load.
+
+PACKFS_KILLS and PACKFS_POWER_CUTS set the number of rounds, and PACKFS_SEED the workload.
+"""
+
+import os
+import random
+import time
+
+import pytest
+
+from load import Load
+from trees import assert_holds, sample_files, sync, write_files
+from volume import BUSY
+
+KILLS = int(os.environ.get("PACKFS_KILLS", 20))
+POWER_CUTS = int(os.environ.get("PACKFS_POWER_CUTS", 8))
+SEED = int(os.environ.get("PACKFS_SEED", 1))
+
+
+def crash_repeatedly(volume, rounds, disk=None):
+    """Cuts the power of `disk` if there is one, and otherwise kills the daemon."""
+    rng = random.Random(SEED)
+    root = volume.mount(BUSY)
+    bystanders = sample_files(100)
+    write_files(root / "still", bystanders)
+    loads = [Load(root / name, rng.random()) for name in ("first", "second")]
+
+    def tell_loads():
+        for load in loads:
+            load.powered = False
+
+    for number in range(rounds):
+        print("round", number)
+        sync(root)
+        for load in loads:
+            load.start()
+        time.sleep(rng.uniform(0.01, 0.25))
+        assert [load.error for load in loads] == [None, None]
+        if disk:
+            disk.cut_power(just_before=tell_loads)
+        volume.kill()
+        for load in loads:
+            load.join()
+        if disk:
+            disk.restore_power()
+        if rng.random() < 0.25:  # once more, during recovery
+            volume.start(BUSY)
+            time.sleep(rng.uniform(0, 0.04))
+            volume.kill()
+        volume.mount(BUSY)
+        for load in loads:
+            load.verify(only_synced=disk is not None)
+        assert_holds(root / "still", bystanders)
+        if number % 20 == 0:
+            volume.check()
+    volume.umount()
+    volume.check()
+
+
+@pytest.mark.deadline(120 + 5 * KILLS)
+def test_a_kill_loses_no_call_that_returned(volume):
+    crash_repeatedly(volume, KILLS)
+
+
+@pytest.mark.root
+@pytest.mark.deadline(120 + 10 * POWER_CUTS)
+def test_a_power_cut_loses_nothing_that_was_synced(volume_on_disk, disk):
+    crash_repeatedly(volume_on_disk, POWER_CUTS, disk)
+
+
+@pytest.mark.root
+def test_a_power_cut_spares_what_is_a_few_seconds_old(volume_on_disk, disk):
+    files = sample_files(50)
+    write_files(volume_on_disk.mount(), files)
+    time.sleep(3)
+    (disk.root / "witness").write_bytes(b"never synced")
+    disk.cut_power()
+    volume_on_disk.kill()
+    disk.restore_power()
+    assert not any(path.read_bytes() for path in disk.root.glob("witness")), "the cut lost nothing"
+    assert_holds(volume_on_disk.mount(), files)

@@ -1,0 +1,113 @@
+"""A store, its mountpoint and its daemon, driven through the command line."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+from contextlib import suppress
+
+from commands import PACKFS, TIMEOUT_SECONDS, mounts_under, packfs, run, wait_until
+
+# Keeps sealing, repacking and cleaning at work under even a short test.
+BUSY = "seal-age=1s,seal-size=1M,block-size=1M,keep=0"
+
+
+class Volume:
+    def __init__(self, store, root):
+        self.store = store
+        self.root = root
+        self.pid = None
+        self._child = None
+        self._pidfd = None
+
+    def start(self, options=""):
+        """Runs the daemon as a child, so that a crash or a sanitizer's exit status is seen."""
+        flags = ["-o", options] if options else []
+        self._child = subprocess.Popen([PACKFS, "mount", self.store, self.root, "-f", *flags])
+        self._watch(self._child.pid)
+
+    def try_mount(self, options=""):
+        """False if the daemon refuses, which it must do with exit status 1."""
+        self.start(options)
+        wait_until(lambda: self._child.poll() is not None or self.serving(), "the mount")
+        assert self._child.returncode in (None, 1), "the daemon crashed"
+        return self._child.returncode is None
+
+    def mount(self, options=""):
+        assert self.try_mount(options), "the mount was refused"
+        return self.root
+
+    def mount_detached(self, *flags):
+        """Mounts as people do, leaving the daemon in the background."""
+        packfs("mount", self.store, self.root, *flags)
+        self._child = None
+        self._watch(self.status()["pid"])
+        return self.root
+
+    def serving(self):
+        try:
+            os.statvfs(self.root)  # unlike stat, never answered from the kernel's cache
+        except OSError:
+            return False
+        return self.root in mounts_under(self.root)
+
+    def umount(self):
+        packfs("umount", self.root)
+        self.expect_clean_exit()
+
+    def remount(self, options=""):
+        self.umount()
+        return self.mount(options)
+
+    def expect_clean_exit(self):
+        assert self._wait() in (0, None), "the daemon failed"
+        assert not mounts_under(self.root)
+
+    def signal(self, number):
+        if self._pidfd is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._pidfd, number)
+
+    def kill(self):
+        """Leaves the dead mount in place."""
+        self.signal(signal.SIGKILL)
+        assert self._wait() in (-signal.SIGKILL, None), "the daemon had died by itself"
+
+    def detach(self):
+        run("fusermount3", "-uz", self.root)
+
+    def close(self):
+        """Ends the daemon. One that still runs must be able to finish cleanly."""
+        try:
+            if self._child and self._child.returncode is None:
+                self.umount()
+        finally:
+            self.signal(signal.SIGKILL)
+            self._wait()
+
+    def flush(self):
+        packfs("flush", self.root)
+
+    def status(self):
+        return json.loads(packfs("status", self.store, "--json").stdout)
+
+    def check(self):
+        packfs("check", self.store, "--data")
+
+    def containers(self):
+        return sorted(self.store.glob("containers/*.tar.zst"))
+
+    def _watch(self, pid):
+        if self._pidfd is not None:
+            os.close(self._pidfd)
+        self.pid, self._pidfd = pid, os.pidfd_open(pid)
+
+    def _wait(self):
+        """The daemon's exit status, or None if it is not our child."""
+        if self._pidfd is None:
+            return None
+        assert select.select([self._pidfd], [], [], TIMEOUT_SECONDS)[0], "the daemon runs on"
+        os.close(self._pidfd)
+        self.pid = self._pidfd = None
+        return self._child and self._child.wait()
