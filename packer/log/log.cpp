@@ -48,7 +48,7 @@ Result<std::unique_ptr<Log>> Log::resume(Disk& disk, std::string directory, uint
   log->reader_ = std::make_shared<LogReader>(store_id, std::move(segments));
   TRY(log->sync_files(*log->reader_, /*names=*/true));
   if (std::exchange(log->synced_, extent.end) != extent.end) {
-    TRY(log->mark_->write(0, log_format::encode_mark(store_id, extent.end)));
+    log_failure(log->mark_->write(0, log_format::encode_mark(store_id, extent.end)));
   }
   return log;
 }
