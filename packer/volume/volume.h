@@ -1,7 +1,5 @@
 #pragma once
 
-#include <chrono>
-
 #include "packer/volume/draft.h"
 #include "packer/volume/live_tree.h"
 #include "packer/volume/space_guard.h"
@@ -89,8 +87,8 @@ class Volume {
   Status reclaim_orphans(bool release_all);
   // Whether the unsealed changes are `times` as many as one seal should take.
   bool is_full(uint64_t times) const;
-  // Seals if `needed` still says so when no other commit is under way. Soon after a failure, it
-  // repeats that failure instead, so that writers do not each wait for one.
+  // Seals if `needed` still says so when no other commit is under way. In the second of a failure,
+  // it repeats that instead, so that writers do not each wait for one.
   Status seal_while(const std::function<bool()>& needed);
   Status seal_locked();
   Status seal_cut(const LiveTree::Cut& cut);
@@ -114,7 +112,7 @@ class Volume {
   mutable std::mutex mutex_;
   Settings settings_;
   std::optional<Error> seal_failure_;
-  std::chrono::steady_clock::time_point seal_failed_at_;
+  Time seal_failed_at_;
   State::Pointer newest_;  // if read-only: where to look for contents that have moved
 };
 

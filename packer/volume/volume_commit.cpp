@@ -9,7 +9,6 @@ namespace {
 
 // Bounds a seal in files, and with it the memory of the overlay and the time of a recovery.
 constexpr uint64_t kSealMemoryBytes = 32 * kMiB;
-constexpr std::chrono::seconds kPauseAfterFailure{1};
 
 }  // namespace
 
@@ -40,9 +39,7 @@ Status Volume::seal_if_due() {
 Status Volume::seal_while(const std::function<bool()>& needed) {
   const std::lock_guard committing(commit_mutex_);
   if (!needed()) return {};
-  if (seal_failure_ && std::chrono::steady_clock::now() < seal_failed_at_ + kPauseAfterFailure) {
-    return fail(*seal_failure_);
-  }
+  if (seal_failure_ && now().seconds == seal_failed_at_.seconds) return fail(*seal_failure_);
   return seal_locked();
 }
 
@@ -66,7 +63,7 @@ Status Volume::seal_locked() {
 
   const std::lock_guard lock(mutex_);
   seal_failure_ = sealed ? std::nullopt : std::optional(sealed.error());
-  seal_failed_at_ = std::chrono::steady_clock::now();
+  seal_failed_at_ = now();
   return sealed;
 }
 
