@@ -1,0 +1,51 @@
+// Random operations against the reference. PACKFS_MODEL_CASES and PACKFS_MODEL_SEED say how many
+// and which.
+
+#include <rapidcheck.h>
+#include <rapidcheck/detail/TestListenerAdapter.h>
+
+#include "tests/model/operations.h"
+
+namespace packfs::model {
+namespace {
+
+constexpr int kMostSteps = 300;
+
+Overrides random_settings(uint64_t seed) {
+  Dice dice(seed);
+  return small_settings({{"keep", dice.one_in(2) ? "0" : "1h"},
+                         {"keep-commits", dice.one_in(4) ? "2" : "0"},
+                         {"seal-size", dice.one_in(3) ? "16K" : "1M"},
+                         {"archive-age", dice.one_in(3) ? "1h" : "0"},
+                         {"partition-depth", dice.one_in(4) ? "1" : "0"},
+                         {"merge-commits", dice.one_in(2) ? "3" : "0"}});
+}
+
+TEST(Model, TheVolumeFollowsTheReference) {
+  const auto property = [] {
+    const auto seeds =
+        rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>()));
+    Model model(random_settings(*seeds.as("settings")));
+    const auto steps = *rc::gen::container<std::vector<Step>>(
+        rc::gen::map(seeds, [](uint64_t seed) { return random_step(seed); }));
+    model.recover();
+    for (const Step& step : steps) {
+      step.run(model);
+      model.compare();
+    }
+    require_none(model.store.is_sound().message());
+  };
+  rc::detail::TestParams params;
+  params.seed = number_from_environment("PACKFS_MODEL_SEED", 1);
+  params.maxSuccess = static_cast<int>(number_from_environment("PACKFS_MODEL_CASES", 40));
+  params.maxSize = kMostSteps;
+  rc::detail::TestListenerAdapter quiet;
+  const auto result =
+      rc::detail::checkTestable(property, rc::detail::TestMetadata{}, params, quiet);
+  std::ostringstream message;
+  rc::detail::printResultMessage(result, message);
+  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
+}
+
+}  // namespace
+}  // namespace packfs::model
