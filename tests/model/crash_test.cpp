@@ -58,19 +58,19 @@ TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
       stop(stopped, way, point);
       Model once = stopped;
       const uint64_t before = once.store.disk->operations();
-      once.recover();
+      ASSERT_NO_THROW(once.recover());
       const uint64_t recovery = once.store.disk->operations() - before;
       if (everywhere || way == 0) {
         once.kill();
-        expect_recovery(once, point);
+        ASSERT_NO_THROW(expect_recovery(once, point));
       }
       for (uint64_t second = 0; second < recovery; ++second) {
         if (!everywhere && (way != point % kWays || second != point / kWays % recovery)) continue;
         SCOPED_TRACE(fmt::format("then operation {} of recovery", second));
         Model twice = stopped;
-        until_crash(twice, second, [&] { twice.recover(); });
+        ASSERT_NO_THROW(until_crash(twice, second, [&] { twice.recover(); }));
         stop(twice, (way + second) % kWays, second);
-        expect_recovery(twice, point);
+        ASSERT_NO_THROW(expect_recovery(twice, point));
       }
     }
   }
