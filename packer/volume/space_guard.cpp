@@ -20,6 +20,7 @@ Status SpaceGuard::resize(uint64_t block_bytes) {
 
 Result<DiskSpace> SpaceGuard::available(uint64_t unsealed_bytes) const {
   DiskSpace space = TRY(directory_.disk().space(directory_.path()));
+  space.free_bytes += seal_room_bytes_;
   space.free_bytes -= std::min(space.free_bytes, reserve_bytes_ + unsealed_bytes);
   return space;
 }
@@ -34,7 +35,26 @@ bool SpaceGuard::admits(uint64_t bytes, uint64_t unsealed_bytes) {
   }
   if (credit_bytes_ < cost) return false;
   credit_bytes_ -= cost;
+  if (ballast_) occupy_seal_room(bytes);
   return true;
+}
+
+// In few pieces, as each is an open file. The ballast makes up for what is lacking in between.
+void SpaceGuard::occupy_seal_room(uint64_t bytes) {
+  seal_room_lacks_bytes_ += bytes;
+  if (seal_room_lacks_bytes_ < std::max(ballast_bytes_ / 2, seal_room_bytes_ / 64)) return;
+  const uint64_t lacking = std::exchange(seal_room_lacks_bytes_, 0);
+  if (const auto piece = directory_.disk().occupy(directory_.path(), lacking)) {
+    seal_room_.push_back(*piece);
+    seal_room_bytes_ += lacking;
+  }
+}
+
+void SpaceGuard::release_seal_room() {
+  std::vector<std::shared_ptr<File>> closing;  // with no lock held
+  const std::lock_guard lock(mutex_);
+  closing.swap(seal_room_);
+  seal_room_bytes_ = seal_room_lacks_bytes_ = 0;
 }
 
 bool SpaceGuard::is_low() const {
@@ -47,8 +67,8 @@ void SpaceGuard::take_ballast() {
   if (ballast_) return;
   const auto space = available(0);
   if (!space || space->free_bytes < reserve_bytes_) return;
-  const uint64_t bytes = std::min(kMostBallastBytes, space->total_bytes / 32);
-  ballast_ = directory_.disk().occupy(directory_.path(), bytes).value_or(nullptr);
+  ballast_bytes_ = std::min(kMostBallastBytes, space->total_bytes / 32);
+  ballast_ = directory_.disk().occupy(directory_.path(), ballast_bytes_).value_or(nullptr);
 }
 
 bool SpaceGuard::drop_ballast() {

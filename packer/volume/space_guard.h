@@ -28,8 +28,13 @@ class SpaceGuard {
   // The ballast is for when others fill the disk: dropping it makes room to log and commit deletes.
   void take_ballast();
   bool drop_ballast();
+  // Deletes free space only once all of the log is sealed. So while there is ballast, what is
+  // admitted also occupies the room for its containers, until a seal asks for it.
+  void release_seal_room();
 
  private:
+  void occupy_seal_room(uint64_t bytes);
+
   const StoreDirectory directory_;
   std::atomic<uint64_t> container_bytes_ = 0;
   std::atomic<uint64_t> reserve_bytes_ = 0;
@@ -37,6 +42,10 @@ class SpaceGuard {
   std::mutex mutex_;
   uint64_t credit_bytes_ = 0;  // may be admitted without measuring again
   std::shared_ptr<File> ballast_;
+  uint64_t ballast_bytes_ = 0;
+  std::vector<std::shared_ptr<File>> seal_room_;
+  std::atomic<uint64_t> seal_room_bytes_ = 0;
+  uint64_t seal_room_lacks_bytes_ = 0;
 };
 
 }  // namespace packfs

@@ -58,6 +58,7 @@ Status Volume::seal_locked() {
     }
     return follow_catalog();
   };
+  space_.release_seal_room();
   Status sealed = attempt();
   if (sealed.failed_with(ENOSPC) && space_.drop_ballast()) sealed = attempt();
 
