@@ -17,6 +17,8 @@ class Console {
   virtual void complain(std::string_view line) = 0;
   // A line that the next replaces, shown on a terminal only.
   virtual void show_progress(std::string_view line) = 0;
+  // Tells a consumer of the feed how far all that was printed has got.
+  virtual void reached(std::string_view /*position*/) {}
   // Whether the user has asked to stop.
   virtual bool interrupted() = 0;
 };

@@ -5,7 +5,13 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/coding.h"
+#include "base/logging.h"
+#include "fusefs/mountpoint.h"
+#include "fusefs/peer.h"
 #include "packer/volume/store_directory.h"
 
 namespace packfs {
@@ -18,6 +24,7 @@ enum class Kind : char {
   kOutput = 'o',
   kComplaint = 'e',
   kProgress = 'p',
+  kPosition = 'r',
   kExit = 'x'
 };
 constexpr size_t kMessageHeadBytes = 5;
@@ -67,6 +74,31 @@ sockaddr_un address_in(const Descriptor& directory) {
   return address;
 }
 
+sockaddr_un feed_address(const std::string& store) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format("packfs-feed-{:016x}", checksum(store))
+      .copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  return address;
+}
+
+bool listen_at(const Descriptor& socket, const sockaddr_un& address) {
+  return bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+         listen(socket.get(), SOMAXCONN) == 0;
+}
+
+bool connect_to(const Descriptor& socket, const sockaddr_un& address) {
+  return connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+// Anybody can take an abstract name, so only the user who mounted the store is believed.
+bool connect_for_feed(const Descriptor& socket, const std::string& store) {
+  if (!connect_to(socket, feed_address(store))) return false;
+  const auto peer = peer_of(socket.get());
+  return peer && std::ranges::any_of(all_mounts(), [&](const Mounted& mount) {
+           return mount.store == store && mount.owner == peer->uid;
+         });
+}
+
 Descriptor open_directory(const std::string& path) {
   return Descriptor(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
@@ -87,6 +119,9 @@ class SocketConsole final : public Console {
   void show_progress(std::string_view line) override {
     send_message(socket_, Kind::kProgress, line);
   }
+  void reached(std::string_view position) override {
+    send_message(socket_, Kind::kPosition, position);
+  }
   bool interrupted() override {
     pollfd hangup{socket_, POLLRDHUP};
     return poll(&hangup, 1, 0) > 0;
@@ -99,17 +134,20 @@ class SocketConsole final : public Console {
 }  // namespace
 
 Result<std::unique_ptr<ControlServer>> ControlServer::start(const std::string& store,
-                                                            Handler handler) {
+                                                            GroupName feed_group, Handler handler) {
   std::unique_ptr<ControlServer> server(new ControlServer);
+  server->feed_group_ = std::move(feed_group);
   server->handler_ = std::move(handler);
   server->directory_ = open_directory(store);
   server->listener_ = new_socket();
   const sockaddr_un address = address_in(server->directory_);
   unlink(address.sun_path);
-  if (bind(server->listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) !=
-          0 ||
-      listen(server->listener_.get(), SOMAXCONN) != 0) {
+  if (!listen_at(server->listener_, address))
     return fail_errno("make the control socket in", store);
+  server->feed_listener_ = new_socket();
+  if (!listen_at(server->feed_listener_, feed_address(store))) {
+    log_warning(fail_errno("open the feed to its group for", store).value().message);
+    server->feed_listener_ = Descriptor();
   }
   server->acceptor_ = std::jthread([raw = server.get()] { raw->accept_all(); });
   return server;
@@ -132,48 +170,59 @@ ControlServer::~ControlServer() {
 
 void ControlServer::accept_all() {
   while (!stopping_) {
-    Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    std::array<pollfd, 2> listeners{{{listener_.get(), POLLIN}, {feed_listener_.get(), POLLIN}}};
+    poll(listeners.data(), listeners.size(), -1);
     connections_.remove_if([](const Connection& each) { return each.finished.load(); });
-    if (!socket) {
-      if (!stopping_) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      continue;
+    for (const pollfd& listener : listeners) {
+      if (listener.revents != 0 && !stopping_) accept_from(listener.fd);
     }
-    Connection& connection = connections_.emplace_back();
-    connection.socket = std::move(socket);
-    connection.thread = std::jthread([this, &connection] {
-      serve(connection.socket.get());
-      connection.finished = true;
-    });
   }
 }
 
-void ControlServer::serve(int socket) const {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool permitted = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-                         (peer.uid == 0 || peer.uid == geteuid());
+void ControlServer::accept_from(int listener) {
+  Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+  if (!socket) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));  // out of descriptors, perhaps
+    return;
+  }
+  const auto peer = peer_of(socket.get());
+  const bool owner = peer && (peer->uid == 0 || peer->uid == geteuid());
+  if (!owner && !(peer && peer->is_in_group(feed_group_()))) {
+    send_message(socket.get(), Kind::kComplaint, kOwnerOnly);
+    send_message(socket.get(), Kind::kExit, "1");
+    return;
+  }
+  Connection& connection = connections_.emplace_back();
+  connection.socket = std::move(socket);
+  connection.thread = std::jthread([this, &connection, owner] {
+    serve(connection.socket.get(), owner ? Caller::kOwner : Caller::kFeedGroup);
+    connection.finished = true;
+  });
+}
+
+void ControlServer::serve(int socket, Caller caller) const {
   SocketConsole console(socket);
   const auto request = receive_message(socket);
   int status = 1;
-  if (!permitted) {
-    console.complain("only the user who mounted this store, or root, may do that");
-  } else if (!request || request->kind != Kind::kRequest) {
+  if (!request || request->kind != Kind::kRequest) {
     console.complain("the daemon is another version of packfs; mount the store again");
   } else {
-    status = handler_(request->body, console);
+    status = handler_(request->body, caller, console);
   }
-  send_message(socket, Kind::kExit, std::to_string(status));
+  // What the shutdown cut short must not look like a verdict.
+  if (status == 0 || !stopping_) send_message(socket, Kind::kExit, std::to_string(status));
+  shutdown(socket, SHUT_RDWR);
 }
 
 Result<std::optional<int>> run_in_daemon(const std::string& store, const std::string& request,
                                          Console& console) {
   const Descriptor directory = open_directory(store);
-  if (!directory) return std::optional<int>();
-  const sockaddr_un address = address_in(directory);
   const Descriptor socket = new_socket();
-  if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    if (errno == ENOENT || errno == ECONNREFUSED) return std::optional<int>();
-    return fail_errno("reach the store", store);
+  if (!directory || !connect_to(socket, address_in(directory))) {
+    const Failure refusal = fail_errno("reach the store", store);
+    const int code = refusal.value().code;
+    if (code == ENOENT || code == ENOTDIR || code == ECONNREFUSED) return std::optional<int>();
+    if (code != EACCES || !connect_for_feed(socket, store)) return refusal;
   }
   send_message(socket.get(), Kind::kRequest, request);
   while (true) {
@@ -182,10 +231,11 @@ Result<std::optional<int>> run_in_daemon(const std::string& store, const std::st
     if (poll(&incoming, 1, 200) <= 0) continue;
     const auto message = receive_message(socket.get());
     if (!message)
-      return fail(EPIPE, "the daemon of {} ended before the command did; run it again", store);
+      return fail(ECONNRESET, "the daemon of {} ended before the command did; run it again", store);
     if (message->kind == Kind::kOutput) TRY(console.print(message->body));
     if (message->kind == Kind::kComplaint) console.complain(message->body);
     if (message->kind == Kind::kProgress) console.show_progress(message->body);
+    if (message->kind == Kind::kPosition) console.reached(message->body);
     if (message->kind == Kind::kExit)
       return std::optional(static_cast<int>(TRY(parse_number(message->body))));
   }

@@ -15,6 +15,7 @@
 #include "fusefs/filesystem.h"
 #include "fusefs/mountpoint.h"
 #include "fusefs/serving_loop.h"
+#include "packer/history/when.h"
 
 namespace packfs {
 namespace {
@@ -43,6 +44,13 @@ Descriptor prepare_process() {
   for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&stop, number);
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   return Descriptor(signalfd(-1, &stop, SFD_CLOEXEC));
+}
+
+Result<std::optional<CommitNumber>> commit_to_show(Volume& volume, const std::string& as_of) {
+  if (as_of.empty()) return std::optional<CommitNumber>();
+  const CommitNumber commit = TRY(resolve_when(*volume.catalog().state(), as_of, volume.now()));
+  TRY(volume.view_at(commit));
+  return std::optional(commit);
 }
 
 Result<Session> mount_session(const MountOptions& options, Filesystem& filesystem) {
@@ -79,7 +87,9 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   volume_options.holder = "mounted at " + options.mountpoint;
   const auto volume = TRY(Volume::open(options.store, volume_options));
 
-  Filesystem filesystem{*volume};
+  Filesystem filesystem{*volume, Nodes(*volume, TRY(commit_to_show(*volume, options.as_of)))};
+  volume->set_invalidator(
+      [&](Ino ino, std::string_view name) { filesystem.invalidate(ino, name); });
   std::optional<Background> background;
   std::optional<Daemon> daemon;
   std::unique_ptr<ControlServer> control;
@@ -89,9 +99,10 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
     const ServingLoop loop(session.get());
     if (!volume->read_only()) {
       daemon.emplace(Daemon{*volume, background.emplace(*volume), options.mountpoint});
-      auto server =
-          ControlServer::start(options.store, [&](const std::string& request, Console& console) {
-            return run_command(*daemon, request, console);
+      auto server = ControlServer::start(
+          options.store, [&] { return volume->settings().feed_group; },
+          [&](const std::string& request, Caller caller, Console& console) {
+            return run_command(*daemon, request, caller, console);
           });
       if (server) control = std::move(*server);
       if (!server) started = fail(server.error());
@@ -101,10 +112,11 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
       wait_for_end(loop, signals, options.mountpoint);
     }
     volume->announce_closing();
+    // Both may be notifying the kernel, which can wait for requests to be served.
     control.reset();
+    background.reset();
   }
   fuse_session_unmount(session.get());
-  background.reset();
   TRY(started);
   const Status closed = volume->close();
   // What could not be committed must at least be safe in the log.

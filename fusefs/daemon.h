@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fusefs/console.h"
+#include "fusefs/control.h"
 #include "fusefs/mount_options.h"
 #include "packer/maintenance/background.h"
 
@@ -13,7 +13,7 @@ struct Daemon {
   const std::string& mountpoint;
 };
 
-using CommandRunner = std::function<int(Daemon&, const std::string& request, Console&)>;
+using CommandRunner = std::function<int(Daemon&, const std::string& request, Caller, Console&)>;
 
 // Mounts, and serves until the filesystem is unmounted or the process gets SIGTERM, SIGINT or
 // SIGHUP; then commits. In the background a child does that, and the call returns once the mount is

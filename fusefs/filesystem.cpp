@@ -26,9 +26,18 @@ void initialize(void* user_data, fuse_conn_info* connection) {
 
 }  // namespace
 
-Result<View> Filesystem::view(fuse_ino_t /*node*/) { return volume.view(); }
+// These fail if the kernel has nothing to forget.
+void Filesystem::invalidate(Ino ino, std::string_view name) const {
+  if (name.empty()) {
+    fuse_lowlevel_notify_inval_inode(session, ino, 0, 0);
+  } else {
+    fuse_lowlevel_notify_inval_entry(session, ino, std::string(name).c_str(), name.size());
+  }
+}
 
-Result<Ino> Filesystem::writable(fuse_ino_t node) const { return node; }
+double cache_seconds(Node node) {
+  return node == kSnapshotsNode || is_snapshot_root(node) ? 0 : 365.0 * kDay;
+}
 
 fuse_lowlevel_ops filesystem_operations() {
   fuse_lowlevel_ops operations{};
@@ -56,7 +65,7 @@ struct stat attributes_of(const Inode& inode) {
 }
 
 fuse_entry_param entry_of(const Inode& inode) {
-  return {inode.ino, 0, attributes_of(inode), kCacheSeconds, kCacheSeconds};
+  return {inode.ino, 0, attributes_of(inode), cache_seconds(inode.ino), cache_seconds(inode.ino)};
 }
 
 Status reply_entry(Filesystem& fs, fuse_req_t request, const Inode& inode,
@@ -70,7 +79,7 @@ Status reply_entry(Filesystem& fs, fuse_req_t request, const Inode& inode,
 
 Status reply_attributes(fuse_req_t request, const Inode& inode) {
   const struct stat status = attributes_of(inode);
-  fuse_reply_attr(request, &status, kCacheSeconds);
+  fuse_reply_attr(request, &status, cache_seconds(inode.ino));
   return {};
 }
 

@@ -5,21 +5,20 @@
 #include <fuse_lowlevel.h>
 
 #include "fusefs/listings.h"
-#include "packer/volume/volume.h"
+#include "fusefs/nodes.h"
 
 namespace packfs {
 
 // What the handlers share. It is the session's user data.
 struct Filesystem {
   Volume& volume;
+  Nodes nodes;
   fuse_session* session = nullptr;
   bool opens_without_messages = false;
   Listings listings;
 
-  // The tree that a node of the kernel's lies in.
-  Result<View> view(fuse_ino_t node);
-  // The inode of a node that is to be changed.
-  Result<Ino> writable(fuse_ino_t node) const;
+  // Makes the kernel forget an entry, or with no name an inode. Not from a request's handler.
+  void invalidate(Ino ino, std::string_view name) const;
 };
 
 fuse_lowlevel_ops filesystem_operations();
@@ -29,8 +28,9 @@ fuse_lowlevel_ops filesystem_operations();
 void add_reading_operations(fuse_lowlevel_ops& operations);
 void add_writing_operations(fuse_lowlevel_ops& operations);
 
-// Nothing changes behind the kernel's back unless it is told, so it may cache for good.
-inline constexpr double kCacheSeconds = 365.0 * kDay;
+// Nothing in a tree changes behind the kernel's back unless it is told, so it may cache for good.
+// Snapshots come and go untold, so their directory and their roots are never cached.
+double cache_seconds(Node node);
 
 struct stat attributes_of(const Inode& inode);
 fuse_entry_param entry_of(const Inode& inode);

@@ -20,7 +20,7 @@ bool is_among(const std::vector<std::string_view>& names, std::string_view name)
 }
 
 Failure unknown_option(std::string_view name) {
-  std::vector<std::string_view> names{"ro", "rw", "log"};
+  std::vector<std::string_view> names{"ro", "rw", "log", "as-of"};
   std::ranges::copy(kForKernel, back_inserter(names));
   std::ranges::copy(kWithoutEffect, back_inserter(names));
   std::ranges::transform(all_settings(), back_inserter(names), &Setting::name);
@@ -40,6 +40,8 @@ Status MountOptions::add(std::string_view list) {
       volume.read_only = option == "ro";
     } else if (is_among(kForKernel, option)) {
       kernel_options.emplace_back(option);
+    } else if (name == "as-of" && !value.empty()) {
+      as_of = value;
     } else if (name == "log" && !value.empty()) {
       std::error_code ignored;
       log_file = std::filesystem::absolute(value, ignored);
@@ -51,6 +53,7 @@ Status MountOptions::add(std::string_view list) {
       return unknown_option(name);
     }
   }
+  if (!as_of.empty()) volume.read_only = volume.committed_only = true;
   return {};
 }
 

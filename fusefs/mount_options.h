@@ -12,6 +12,7 @@ struct MountOptions {
   std::string mountpoint;
   bool foreground = false;
   std::string log_file;
+  std::string as_of;  // a WHEN; empty for the live tree
   VolumeOptions volume;
   std::vector<std::string> kernel_options;
 

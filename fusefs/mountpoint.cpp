@@ -72,21 +72,32 @@ Result<std::string> canonical_path(const std::string& path) {
               problem ? problem.message() : "too many symbolic links");
 }
 
-std::optional<Mounted> find_mount(const std::string& mountpoint) {
+std::vector<Mounted> all_mounts() {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
                                                     endmntent);
-  std::optional<Mounted> found;
+  std::vector<Mounted> mounts;
   mntent entry{};
   std::string buffer(64 * kKiB, '\0');
   while (table && getmntent_r(table.get(), &entry, buffer.data(),
                               static_cast<int>(buffer.size())) != nullptr) {
-    if (mountpoint != entry.mnt_dir) continue;
-    found.reset();
-    if (std::string_view(entry.mnt_type) == "fuse.packfs") {
-      found = {mountpoint, entry.mnt_fsname, hasmntopt(&entry, "ro") != nullptr};
+    std::erase_if(mounts, [&](const Mounted& mount) { return mount.mountpoint == entry.mnt_dir; });
+    if (std::string_view(entry.mnt_type) != "fuse.packfs") continue;
+    Mounted& mount = mounts.emplace_back(Mounted{entry.mnt_dir, entry.mnt_fsname});
+    for (const std::string_view option : split(entry.mnt_opts, ',')) {
+      if (option == "ro") mount.read_only = true;
+      if (!option.starts_with("user_id=")) continue;
+      mount.owner =
+          static_cast<uid_t>(parse_number(option.substr(option.find('=') + 1)).value_or(0));
     }
   }
-  return found;
+  return mounts;
+}
+
+std::optional<Mounted> find_mount(const std::string& mountpoint) {
+  for (Mounted& mount : all_mounts()) {
+    if (mount.mountpoint == mountpoint) return std::move(mount);
+  }
+  return std::nullopt;
 }
 
 // Not stat, which the kernel answers from its cache.

@@ -13,7 +13,8 @@ constexpr off_t kAfterDotDot = 2;
 constexpr size_t kSmallestEntryBytes = 160;
 
 Result<Inode> inode_of(Filesystem& fs, fuse_ino_t node) {
-  return TRY(fs.view(node)).tree().inode(node);
+  const NodeView at = TRY(fs.nodes.view(node));
+  return at.shown(at.ino);
 }
 
 Status reply_bytes(fuse_req_t request, std::string_view bytes) {
@@ -24,15 +25,17 @@ Status reply_bytes(fuse_req_t request, std::string_view bytes) {
 Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name) {
   if (std::string_view(name).size() > kMaxNameBytes) return fail(ENAMETOOLONG);
   std::optional<Inode> inode;
-  {
-    const View view = TRY(fs.view(parent));
-    if (const auto entry = TRY(view.tree().find_entry(parent, name))) {
-      inode = TRY(view.tree().inode(entry->ino));
-      view.hold(inode->ino);
+  if (parent == kRootIno && name == kReservedName) {
+    inode = TRY(inode_of(fs, kReservedNode));
+  } else {
+    const NodeView at = TRY(fs.nodes.view(parent));
+    if (const auto entry = TRY(at.tree().find_entry(at.ino, name))) {
+      inode = TRY(at.shown(entry->ino));
+      at.view.hold(inode->ino);
     }
   }
   if (inode) return reply_entry(fs, request, *inode);
-  const fuse_entry_param absent{.entry_timeout = kCacheSeconds};
+  const fuse_entry_param absent{.entry_timeout = cache_seconds(parent)};
   fuse_reply_entry(request, &absent);
   return {};
 }
@@ -68,7 +71,8 @@ Status open(Filesystem& fs, fuse_req_t request, fuse_ino_t, fuse_file_info* file
 
 Status read(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_t count, off_t offset,
             fuse_file_info*) {
-  return reply_bytes(request, TRY(fs.volume.read(TRY(fs.view(node)), node, offset, count)));
+  NodeView at = TRY(fs.nodes.view(node));
+  return reply_bytes(request, TRY(fs.volume.read(std::move(at.view), at.ino, offset, count)));
 }
 
 Status seek(Filesystem& fs, fuse_req_t request, fuse_ino_t node, off_t from, int whence,
@@ -76,11 +80,11 @@ Status seek(Filesystem& fs, fuse_req_t request, fuse_ino_t node, off_t from, int
   const auto offset = static_cast<uint64_t>(from);
   uint64_t size = 0;
   const auto next_hole = [&]() -> Result<Extent> {
-    const View view = TRY(fs.view(node));
-    const Inode inode = TRY(view.tree().inode(node));
+    const NodeView at = TRY(fs.nodes.view(node));
+    const Inode inode = TRY(at.inode());
     size = inode.size;
     if (offset >= size) return fail(ENXIO);
-    return view.tree().next_hole(inode, offset);
+    return at.tree().next_hole(inode, offset);
   };
   Extent hole = TRY(next_hole());
   if (hole.length > 0 && (whence == SEEK_HOLE || hole.offset == offset)) {
@@ -100,7 +104,7 @@ Status seek(Filesystem& fs, fuse_req_t request, fuse_ino_t node, off_t from, int
 Status open_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
   const Listings::Opened opened = fs.listings.open(node);
   file->fh = opened.handle;
-  file->cache_readdir = opened.may_cache;
+  file->cache_readdir = opened.may_cache && node != kSnapshotsNode;
   file->keep_cache = 1;
   if (fuse_reply_open(request, file) != 0) fs.listings.close(opened.handle);
   return {};
@@ -124,23 +128,22 @@ Status read_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_
   };
   std::vector<Ino> sent;
   {
-    const View view = TRY(fs.view(node));
-    const Tree tree = view.tree();
+    const NodeView at = TRY(fs.nodes.view(node));
+    const Tree tree = at.tree();
     const Cookie horizon = fs.listings.horizon(file->fh, after == 0, TRY(tree.totals()).next_id);
     if (after < kAfterDotDot) {
-      const Ino parent = TRY(tree.inode(node)).link.parent;
       fuse_entry_param dots{.attr = {.st_ino = node, .st_mode = S_IFDIR}};
       if (after < kAfterDot) add(".", dots, kAfterDot);
-      if (parent != 0) dots.attr.st_ino = parent;
+      dots.attr.st_ino = TRY(at.parent());
       add("..", dots, kAfterDotDot);
     }
-    for (const Entry& entry : TRY(tree.list(node, after, size / kSmallestEntryBytes))) {
+    for (const Entry& entry : TRY(tree.list(at.ino, after, size / kSmallestEntryBytes))) {
       if (entry.cookie >= horizon) break;
-      const fuse_entry_param child = entry_of(TRY(tree.inode(entry.ino)));
+      const fuse_entry_param child = entry_of(TRY(at.shown(entry.ino)));
       if (!add(entry.name.c_str(), child, static_cast<off_t>(entry.cookie))) break;
-      sent.push_back(entry.ino);
+      sent.push_back(child.ino);
     }
-    for (const Ino ino : sent) view.hold(ino);
+    for (const Ino ino : sent) at.view.hold(ino);
   }
   if (fuse_reply_buf(request, buffer.data(), used) != 0) {
     for (const Ino ino : sent) fs.volume.release(ino, 1);
@@ -160,8 +163,8 @@ Status get_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char
                  size_t room) {
   std::optional<std::string> value;
   {
-    const View view = TRY(fs.view(node));
-    value = TRY(view.tree().xattr(TRY(view.tree().inode(node)), name));
+    const NodeView at = TRY(fs.nodes.view(node));
+    value = TRY(at.tree().xattr(TRY(at.inode()), name));
   }
   return value ? reply_sized(request, *value, room) : fail(ENODATA);
 }
@@ -169,8 +172,8 @@ Status get_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char
 Status list_xattrs(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_t room) {
   std::string names;
   {
-    const View view = TRY(fs.view(node));
-    for (const std::string& name : TRY(view.tree().xattr_names(TRY(view.tree().inode(node))))) {
+    const NodeView at = TRY(fs.nodes.view(node));
+    for (const std::string& name : TRY(at.tree().xattr_names(TRY(at.inode())))) {
       if (fuse_req_ctx(request)->uid == 0 || !name.starts_with("trusted."))
         names.append(name) += '\0';
     }

@@ -21,7 +21,7 @@ Status apply(Filesystem& fs, fuse_req_t request, Change change) {
 Result<Inode> make(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
                    mode_t mode, dev_t device = 0, const char* target = "") {
   const fuse_ctx& caller = *fuse_req_ctx(request);
-  return fs.volume.apply(change::Create{TRY(fs.writable(parent)), name, mode, caller.uid,
+  return fs.volume.apply(change::Create{TRY(Nodes::writable(parent)), name, mode, caller.uid,
                                         caller.gid, caller.umask, device, target},
                          /*hold=*/true);
 }
@@ -50,18 +50,19 @@ Status make_symlink(Filesystem& fs, fuse_req_t request, const char* target, fuse
 
 Status link(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_ino_t parent,
             const char* name) {
-  const change::HardLink change{TRY(fs.writable(node)), TRY(fs.writable(parent)), name};
+  const change::HardLink change{TRY(Nodes::writable(node)), TRY(Nodes::writable(parent)), name};
   return reply_entry(fs, request, TRY(fs.volume.apply(change, /*hold=*/true)));
 }
 
 template <bool kDirectory>
 Status remove(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name) {
-  return apply(fs, request, change::Remove{TRY(fs.writable(parent)), name, kDirectory});
+  return apply(fs, request, change::Remove{TRY(Nodes::writable(parent)), name, kDirectory});
 }
 
 Status rename(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
               fuse_ino_t new_parent, const char* new_name, unsigned flags) {
-  change::Rename change{TRY(fs.writable(parent)), name, TRY(fs.writable(new_parent)), new_name};
+  change::Rename change{TRY(Nodes::writable(parent)), name, TRY(Nodes::writable(new_parent)),
+                        new_name};
   if (flags == RENAME_NOREPLACE) {
     change.mode = change::Rename::Mode::kNoReplace;
   } else if (flags == RENAME_EXCHANGE) {
@@ -79,7 +80,7 @@ Status set_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, struc
     return has(now_flag) ? fs.volume.now()
                          : Time{given.tv_sec, static_cast<uint32_t>(given.tv_nsec)};
   };
-  change::SetAttributes change{TRY(fs.writable(node))};
+  change::SetAttributes change{TRY(Nodes::writable(node))};
   if (has(FUSE_SET_ATTR_MODE)) change.mode = wanted->st_mode;
   if (has(FUSE_SET_ATTR_UID)) change.uid = wanted->st_uid;
   if (has(FUSE_SET_ATTR_GID)) change.gid = wanted->st_gid;
@@ -91,7 +92,8 @@ Status set_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, struc
 
 Status write(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* data, size_t count,
              off_t offset, fuse_file_info*) {
-  fuse_reply_write(request, TRY(fs.volume.write(TRY(fs.writable(node)), offset, {data, count})));
+  fuse_reply_write(request,
+                   TRY(fs.volume.write(TRY(Nodes::writable(node)), offset, {data, count})));
   return {};
 }
 
@@ -100,7 +102,7 @@ Status allocate(Filesystem& fs, fuse_req_t request, fuse_ino_t node, int mode, o
                 off_t length, fuse_file_info*) {
   if (mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)) return fail(EOPNOTSUPP);
   const Extent hole{static_cast<uint64_t>(offset), static_cast<uint64_t>(length)};
-  return apply(fs, request, change::Write{TRY(fs.writable(node)), hole});
+  return apply(fs, request, change::Write{TRY(Nodes::writable(node)), hole});
 }
 
 Status sync(Filesystem& fs, fuse_req_t request, fuse_ino_t, int /*data_only*/, fuse_file_info*) {
@@ -120,7 +122,7 @@ bool caller_is_in_group(fuse_req_t request, gid_t group) {
 
 Status set_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* name,
                  const char* value, size_t size, int flags) {
-  change::SetXattr change{TRY(fs.writable(node)), name, std::string(value, size)};
+  change::SetXattr change{TRY(Nodes::writable(node)), name, std::string(value, size)};
   // The kernel checks no permission for other names, so anybody could set them on any file.
   const std::string_view space = std::string_view(change.name).substr(0, change.name.find('.') + 1);
   if (space != "user." && space != "trusted." && space != "security." && name != kAccessAcl &&
@@ -137,7 +139,7 @@ Status set_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char
 }
 
 Status remove_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* name) {
-  change::SetXattr change{TRY(fs.writable(node)), name};
+  change::SetXattr change{TRY(Nodes::writable(node)), name};
   // Removing an ACL that is not there succeeds, as on ext4.
   if (name != kAccessAcl && name != kDefaultAcl) change.mode = change::SetXattr::Mode::kMustExist;
   return apply(fs, request, std::move(change));

@@ -44,7 +44,7 @@ class Rules {
     if (inode.links >= kMaxHardLinks) return fail(EMLINK);
     tree_.add_entry(parent, {TRY(new_cookie()), inode.ino, link.name}, inode);
     save_modified(parent);
-    return save_changed(inode);
+    return save_arrived(inode);
   }
 
   Result<Inode> operator()(const Remove& remove) {
@@ -75,7 +75,7 @@ class Rules {
       TRY(check_outside(swapped, from));
       TRY(tree_.remove_entry(to, *target, swapped));
       tree_.add_entry(from, {source.cookie, swapped.ino, source.name}, swapped);
-      save_changed(swapped);
+      save_arrived(swapped);
     } else if (target) {
       replaced = TRY(unlink(to, *target, moved.is_directory()));
     }
@@ -86,7 +86,7 @@ class Rules {
     tree_.add_entry(to, {cookie, moved.ino, rename.new_name}, moved);
     save_modified(from);
     save_modified(to);
-    save_changed(moved);
+    save_arrived(moved);
     return replaced ? *replaced : moved;
   }
 
@@ -263,10 +263,14 @@ class Rules {
     return inode;
   }
 
-  const Inode& save_modified(Inode& inode) {
-    inode.mtime = time_;
+  const Inode& save_arrived(Inode& inode) {
     inode.arrived_seconds = time_.seconds;
     return save_changed(inode);
+  }
+
+  const Inode& save_modified(Inode& inode) {
+    inode.mtime = time_;
+    return save_arrived(inode);
   }
 
   TreeEditor tree_;

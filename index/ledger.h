@@ -54,14 +54,23 @@ struct Container {
   uint64_t bytes_for(uint64_t part_weight) const;
 };
 
-enum class CommitKind : uint8_t { kCreate, kSeal, kRepack, kClean, kSnapshot, kRepair };
+enum class CommitKind : uint8_t {
+  kCreate,
+  kSeal,
+  kRepack,
+  kClean,
+  kSnapshot,
+  kRepair,
+  kRestore,
+  kExpire
+};
 
 struct Commit {
   CommitNumber number = 0;
   uint64_t hash = 0;  // covers the parent's, so it identifies the whole line of commits
   Time time;
   CommitKind kind = CommitKind::kCreate;
-  uint64_t files = 0;  // made or changed; for a repack, contents moved
+  uint64_t files = 0;  // its events, but for directories'; for a repack, contents moved
   uint64_t bytes = 0;  // packed
 
   PACKFS_FIELDS(number, hash, time, kind, files, bytes)

@@ -67,7 +67,7 @@ struct Inode {
   uint64_t allocated = 0;
   uint64_t device = 0;
   Time atime, mtime, ctime;
-  int64_t arrived_seconds = 0;  // when it was made or its bytes last changed; cannot be set
+  int64_t arrived_seconds = 0;  // when it last got bytes or a name; cannot be set
   // One link and the extent at offset 0 live here, so that a small file needs no other record.
   // Whatever has no bytes gets an empty head at sealing, which names its container member.
   Link link;

@@ -16,8 +16,8 @@ std::string Arguments::get(std::string_view name) const {
   return has(name) ? all(name).back() : "";
 }
 
-Result<std::string> Session::path() const {
-  const std::string typed = arguments.get("PATH");
+Result<std::string> Session::path(std::string_view argument) const {
+  const std::string typed = arguments.get(argument);
   std::string_view rest = typed;
   if (daemon != nullptr && is_within(rest, daemon->mountpoint)) {
     rest.remove_prefix(daemon->mountpoint.size());

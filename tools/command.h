@@ -51,16 +51,18 @@ struct Session {
   const Arguments& arguments;
   const Daemon* daemon = nullptr;  // null unless it runs in one
 
-  // The PATH argument as a path in the tree. It may also start with the mountpoint.
-  Result<std::string> path() const;
+  // An argument as a path in the tree. It may also start with the mountpoint.
+  Result<std::string> path(std::string_view argument = "PATH") const;
 };
 
 // Shows progress a few times a second, and fails with ECANCELED after Ctrl-C.
 Progress progress_on(Console& console);
 
-enum class Access : uint8_t { kRead, kWrite };
+enum class Access : uint8_t { kReadCommitted, kRead, kWrite };
 
-// Both runners return the exit status.
+using Runner = std::function<Result<int>(const Arguments&, Console&)>;
+
+// The runners return the exit status.
 struct Command {
   std::string name;
   std::string summary;
@@ -72,7 +74,13 @@ struct Command {
   Access (*access)(const Arguments&) = [](const Arguments&) { return Access::kWrite; };
   // If there is one, it runs whenever no daemon does the work.
   Result<int> (*alone)(const Arguments&, Console&) = nullptr;
+  // If there is one, it runs as the user, and has the above run as often as it likes.
+  Result<int> (*around)(const Arguments&, Console&, const Runner&) = nullptr;
+  bool open_to_feed_group = false;
 };
+
+inline constexpr std::string_view kWhenHelp =
+    "a commit number, a snapshot, a date and time, or '2h ago'";
 
 inline const Parameter kTarget{Parameter::Kind::kRequired, "TARGET",
                                "a store, or where it is mounted"};

@@ -23,9 +23,10 @@ int exit_status(const Result<int>& outcome, Console& console) {
 
 Result<int> run_embedded(const Command& command, const std::string& store,
                          const Arguments& arguments, Console& console) {
-  const bool reads = arguments.has(kDryRun.name) || command.access(arguments) == Access::kRead;
-  const auto volume =
-      TRY(Volume::open(store, {.read_only = reads, .holder = "packfs " + command.name}));
+  const Access access = arguments.has(kDryRun.name) ? Access::kRead : command.access(arguments);
+  const auto volume = TRY(Volume::open(store, {.read_only = access != Access::kWrite,
+                                               .committed_only = access == Access::kReadCommitted,
+                                               .holder = "packfs " + command.name}));
   Session session{*volume, console, arguments};
   Result<int> outcome = command.on_store(session);
   if (outcome == 0) TRY(volume->close());
@@ -41,11 +42,13 @@ Result<int> dispatch(const Arguments& arguments, Console& console) {
   return run_embedded(command, store, arguments, console);
 }
 
-Result<int> serve(Daemon& daemon, const std::string& request, Console& console) {
+Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Console& console) {
   const Arguments arguments = TRY(decode<Arguments>(request));
   const Command& command = *TRY(find_command(arguments.command));
   if (command.on_store == nullptr)
     return fail(EINVAL, "'{}' does not run in a daemon", command.name);
+  if (caller != Caller::kOwner && !command.open_to_feed_group)
+    return fail(EACCES, "{}", kOwnerOnly);
   Session session{daemon.volume, console, arguments, &daemon};
   return command.on_store(session);
 }
@@ -53,18 +56,23 @@ Result<int> serve(Daemon& daemon, const std::string& request, Console& console) 
 }  // namespace
 
 const std::vector<Command>& all_commands() {
-  static const std::vector<Command> commands{mount_command(), umount_command(), status_command(),
-                                             flush_command(), config_command(), compact_command(),
-                                             clean_command(), check_command(),  repair_command()};
+  static const std::vector<Command> commands{
+      mount_command(),   umount_command(), status_command(), flush_command(),    config_command(),
+      compact_command(), clean_command(),  log_command(),    snapshot_command(), changes_command(),
+      restore_command(), expire_command(), check_command(),  repair_command()};
   return commands;
 }
 
 int run_command(const Arguments& arguments, Console& console) {
-  return exit_status(dispatch(arguments, console), console);
+  const auto command = find_command(arguments.command);
+  const auto around = command ? (*command)->around : nullptr;
+  return exit_status(
+      around != nullptr ? around(arguments, console, dispatch) : dispatch(arguments, console),
+      console);
 }
 
-int run_request(Daemon& daemon, const std::string& request, Console& console) {
-  return exit_status(serve(daemon, request, console), console);
+int run_request(Daemon& daemon, const std::string& request, Caller caller, Console& console) {
+  return exit_status(serve(daemon, request, caller, console), console);
 }
 
 }  // namespace packfs

@@ -10,7 +10,7 @@ const std::vector<Command>& all_commands();
 // Runs a command wherever it belongs, reports its failure, and returns the exit status.
 int run_command(const Arguments& arguments, Console& console);
 // The daemon's side of that.
-int run_request(Daemon& daemon, const std::string& request, Console& console);
+int run_request(Daemon& daemon, const std::string& request, Caller caller, Console& console);
 
 // One file each.
 Command mount_command();
@@ -20,6 +20,11 @@ Command flush_command();
 Command config_command();
 Command compact_command();
 Command clean_command();
+Command log_command();
+Command snapshot_command();
+Command changes_command();
+Command restore_command();
+Command expire_command();
 Command check_command();
 Command repair_command();
 

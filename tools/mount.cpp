@@ -24,7 +24,8 @@ Command mount_command() {
       .parameters = {{kRequired, "STORE", "the directory that holds the containers"},
                      {kRequired, "DIR", "an empty directory, where the files will appear"},
                      {kFlag, "-f", "stay in the foreground"},
-                     {kOption, "-o", "ro, allow_other, log=FILE, or any SETTING=VALUE", "OPTIONS"}},
+                     {kOption, "-o", "ro, as-of=WHEN, allow_other, log=FILE, or any SETTING=VALUE",
+                      "OPTIONS"}},
       .alone = run};
 }
 

@@ -2,9 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <array>
-#include <ctime>
-
 namespace packfs {
 namespace {
 
@@ -70,13 +67,14 @@ Result<int> report(Console& console, const Arguments& arguments, const Json& jso
   return status;
 }
 
-std::string format_time(Time time) {
-  const time_t seconds = time.seconds;
-  tm local{};
-  localtime_r(&seconds, &local);
-  std::array<char, 64> buffer{};
-  std::string text(buffer.data(), strftime(buffer.data(), buffer.size(), "%FT%T%z", &local));
-  return text.insert(text.size() - 2, ":");
+Status BufferedOutput::add(std::string_view text) {
+  buffer_ += text;
+  return buffer_.size() < 64 * kKiB ? Status() : flush();
+}
+
+Status BufferedOutput::flush() {
+  if (console_.interrupted()) return fail(ECANCELED, "interrupted");
+  return console_.print(std::exchange(buffer_, {}));
 }
 
 std::vector<Json> damage_as_json(const std::vector<Damage>& damage) {

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "base/calendar.h"
 #include "packer/maintenance/repacker.h"
 #include "tools/command.h"
 
@@ -42,8 +43,18 @@ inline Result<int> report(Session& session, const Json& json, std::string_view t
   return report(session.console, session.arguments, json, text, status);
 }
 
-// ISO 8601, in the local zone.
-std::string format_time(Time time);
+// For output of any length. Fails with ECANCELED after Ctrl-C.
+class BufferedOutput {
+ public:
+  explicit BufferedOutput(Console& console) : console_(console) {}
+
+  Status add(std::string_view text);
+  Status flush();
+
+ private:
+  Console& console_;
+  std::string buffer_;
+};
 
 std::vector<Json> damage_as_json(const std::vector<Damage>& damage);
 std::string damage_as_text(std::string_view label, const std::vector<Damage>& damage);

@@ -33,13 +33,14 @@ class Cleaner {
       TRY(progress("cleaning", report_.bytes, 0));
       return true;
     }));
+    const uint64_t feed_blocks = TRY(drop_old_feed(*state));
     std::vector<std::string> stale;
     TRY(state->scan(keys::kCommits, [&](std::string_view key, auto) {
-      const bool old = keys::number_after(keys::kCommits, key) < oldest_;
+      const bool old = keys::number_after(keys::kCommits, key) < std::min(oldest_, feed_after_);
       if (old) stale.emplace_back(key);
       return old;
     }));
-    if (report_.records > 0 || stale.size() >= kStaleCommits) {
+    if (report_.records > 0 || feed_blocks > 0 || stale.size() >= kStaleCommits) {
       for (const std::string& key : stale) TRY(drop(key));
       TRY(commit());
     }
@@ -47,6 +48,22 @@ class Cleaner {
   }
 
  private:
+  Result<uint64_t> drop_old_feed(const State& state) {
+    const auto keep = static_cast<int64_t>(volume_.settings().keep_feed_seconds);
+    uint64_t blocks = 0;
+    feed_after_ = state.head().feed_after;
+    TRY(state.scan(keys::kFeed, [&](std::string_view key, auto) -> Result<bool> {
+      const CommitNumber number = keys::number_after(keys::kFeed, key);
+      const auto commit = TRY(find_record<Commit>(state, commit_key(number)));
+      if (commit && keep > 0 && commit->time.seconds >= volume_.now().seconds - keep) return false;
+      feed_after_ = std::max(feed_after_, number);
+      ++blocks;
+      TRY(drop(key));
+      return true;
+    }));
+    return blocks;
+  }
+
   Status count_bytes(const State& state, const Extent& extent) {
     if (!extent.sealed()) return {};
     const Content content = TRY(load_content(state, extent.content));
@@ -68,6 +85,7 @@ class Cleaner {
     if (doomed_.empty()) return {};
     TRY(volume_.commit(CommitKind::kClean, [&](Draft& draft) {
       draft.head().oldest_state = std::max(draft.head().oldest_state, oldest_);
+      draft.head().feed_after = std::max(draft.head().feed_after, feed_after_);
       for (const std::string& key : doomed_) draft.overlay().erase(key);
       return Status();
     }));
@@ -78,6 +96,7 @@ class Cleaner {
   Volume& volume_;
   const bool dry_run_;
   CommitNumber oldest_ = 0;
+  CommitNumber feed_after_ = 0;
   std::vector<std::string> doomed_;
   std::map<ContentId, uint64_t> dropped_references_;
   CleanReport report_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/maintenance/progress.h"
+#include "packer/volume/progress.h"
 
 namespace packfs {
 
@@ -17,7 +17,8 @@ struct CleanReport {
   uint64_t bytes = 0;    // of file data that only they held, before compression
 };
 
-// Drops the history that neither `retention` nor a snapshot wants, and deletes the containers that
+// Drops the history that neither `retention` nor a snapshot wants, and the feed that is older than
+// its setting, and deletes the containers that
 // this empties. Commits nothing if there is nothing to drop. The caller holds the maintenance turn.
 Result<CleanReport> drop_history(Volume& volume, Retention retention, bool dry_run,
                                  const Progress& progress);

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/logging.h"
+#include "packer/history/expire.h"
 #include "packer/maintenance/checkpoint.h"
 #include "packer/maintenance/clean.h"
 
@@ -12,9 +13,16 @@ namespace {
 
 // Dead space waits this long at most for the writers to pause.
 constexpr int64_t kLongestWaitSeconds = 10 * kMinute;
-// Cleaning reads all history, so it gets a small share of the time, and a few turns per retention.
-constexpr int64_t kCleaningDutyDivisor = 50;
-constexpr int64_t kCleaningsPerRetention = 24;
+
+// Cleaning and expiry read much to find little, so they get a few turns in each period that they
+// guard, and a small share of the time.
+int64_t spacing_for(uint64_t period_seconds) {
+  return static_cast<int64_t>(std::min(kHour, period_seconds / 24));
+}
+
+int64_t pause_after(std::chrono::steady_clock::time_point started) {
+  return 50 * (std::chrono::steady_clock::now() - started) / std::chrono::seconds(1);
+}
 
 }  // namespace
 
@@ -37,19 +45,37 @@ bool Housekeeper::may_repack() const {
 Status Housekeeper::run(const Progress& progress) {
   const auto turn = TRY(take_turn(volume_, progress));
   // One step that fails, for want of space say, must not keep the others from making room.
-  const std::array<Status, 5> steps{volume_.tidy(), clean_if_due(progress), merge_timeline(volume_),
+  const std::array<Status, 6> steps{volume_.tidy(),          expire_if_due(progress),
+                                    clean_if_due(progress),  merge_timeline(volume_),
                                     repack_if_due(progress), merge_timeline(volume_)};
   for (const Status& step : steps) TRY(step);
+  return {};
+}
+
+Status Housekeeper::expire_if_due(const Progress& progress) {
+  for (const ExpiryRule& rule : TRY(standing_rules(*volume_.catalog().state()))) {
+    int64_t& next = next_expiry_seconds_[encode(rule)];
+    if (volume_.now().seconds < next) continue;
+    const auto started = std::chrono::steady_clock::now();
+    uint64_t deleted = 0;
+    const Status expired = expire(volume_, rule, /*dry_run=*/false, progress, [&](auto&, auto&) {
+      ++deleted;
+      return Status();
+    });
+    // The rule waits for its directory to come back.
+    if (!expired.failed_with(ENOENT) && !expired.failed_with(ENOTDIR)) TRY(expired);
+    if (deleted > 0)
+      log_info(fmt::format("expired {} paths in /{}", deleted, printable(rule.path)));
+    next = volume_.now().seconds +
+           std::max(spacing_for(rule.older_than_seconds), deleted > 0 ? 0 : pause_after(started));
+  }
   return {};
 }
 
 Status Housekeeper::clean_if_due(const Progress& progress) {
   const Settings settings = volume_.settings();
   const bool low = volume_.space().is_low();
-  const int64_t spacing =
-      low ? 0
-          : std::min<int64_t>(kHour,
-                              static_cast<int64_t>(settings.keep_seconds) / kCleaningsPerRetention);
+  const int64_t spacing = low ? 0 : spacing_for(settings.keep_seconds);
   const int64_t started = volume_.now().seconds;
   if (std::abs(started - cleaned_seconds_) < std::max(spacing, clean_pause_seconds_)) return {};
 
@@ -63,9 +89,7 @@ Status Housekeeper::clean_if_due(const Progress& progress) {
                     volume_.directory().path()));
   }
   cleaned_seconds_ = started;
-  const auto took = std::chrono::steady_clock::now() - timer;
-  clean_pause_seconds_ =
-      cleaned.records > 0 ? 0 : took * kCleaningDutyDivisor / std::chrono::seconds(1);
+  clean_pause_seconds_ = cleaned.records > 0 ? 0 : pause_after(timer);
   return {};
 }
 

@@ -4,8 +4,8 @@
 
 namespace packfs {
 
-// Decides what upkeep a volume needs, and does it: cleaning, merging the timeline, folding and
-// repacking. It has no thread and goes by the volume's clock. Not thread-safe.
+// Decides what upkeep a volume needs, and does it: expiry, cleaning, merging the timeline, folding
+// and repacking. It has no thread and goes by the volume's clock. Not thread-safe.
 class Housekeeper {
  public:
   explicit Housekeeper(Volume& volume);
@@ -19,12 +19,14 @@ class Housekeeper {
   const RepackReport& report() const { return report_; }
 
  private:
+  Status expire_if_due(const Progress& progress);
   Status clean_if_due(const Progress& progress);
   Status repack_if_due(const Progress& progress);
   Result<std::vector<Ino>> changed_large_files(const State& state) const;
 
   Volume& volume_;
   RepackReport report_;
+  std::map<std::string, int64_t> next_expiry_seconds_;  // by encoded rule
   int64_t cleaned_seconds_ = 0;
   int64_t clean_pause_seconds_ = 0;
   int64_t settled_seconds_;

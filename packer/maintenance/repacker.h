@@ -3,7 +3,7 @@
 #include <set>
 
 #include "index/tree.h"
-#include "packer/maintenance/progress.h"
+#include "packer/volume/progress.h"
 
 namespace packfs {
 

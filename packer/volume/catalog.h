@@ -36,6 +36,7 @@ class Catalog {
   // Makes a finished draft the next commit. After a failure there may be no way to tell whether
   // it is; then nothing more is published or deleted until it has been withdrawn.
   Status publish(Draft& draft);
+  bool has_uncertain_commit() const { return uncertain_.has_value(); }
   // Puts a merged run in place of those that it covers.
   void adopt(const Run::Pointer& run);
   // Reopens or rebuilds the index, once no State uses the old one.

@@ -25,6 +25,8 @@ Result<std::unique_ptr<LiveTree>> LiveTree::recover(Disk& disk, const std::strin
   const uint64_t from = state->head().log_position;
   live->overlay_ = std::make_shared<Overlay>(state);
   live->base_ = std::move(state);
+  live->log_end_ = from;
+  if (options.ignore_log) return live;
 
   const uint64_t mark = TRY(read_log_mark(disk, log_directory, store_id));
   const LogReader reader =
@@ -111,6 +113,9 @@ Result<std::vector<Ino>> LiveTree::free_orphans(bool release_all) {
     held_orphans_.clear();
   }
   std::vector<Ino> orphans = TRY(Tree(*overlay_).orphans());
+  for (const Ino ino : orphans) {
+    if (holds_.contains(ino)) held_orphans_.insert(ino);
+  }
   std::erase_if(orphans, [&](Ino ino) { return holds_.contains(ino); });
   return orphans;
 }

@@ -22,6 +22,7 @@ class View {
 
   Tree tree() const { return Tree(*table_); }
   const Table& table() const { return *table_; }
+  const std::shared_ptr<const Table>& shared_table() const { return table_; }
   const Sources& sources() const { return sources_; }
   // Keeps an inode, even after its last name is gone, until it is released.
   void hold(Ino ino) const {
@@ -57,6 +58,7 @@ class LiveTree {
   struct Options {
     bool read_only = false;
     bool skip_damage = false;
+    bool ignore_log = false;  // only if read-only
   };
 
   // Replays the log onto `state`.
@@ -75,7 +77,8 @@ class LiveTree {
   Result<Inode> apply(Time time, Change change, std::string_view data, bool hold);
   // Returns whether that leaves an orphan that nobody holds, which is now to be reclaimed.
   bool release(Ino ino, uint64_t count);
-  // The orphans that nobody holds; with `release_all`, nobody holds any.
+  // The orphans that nobody holds; release will tell of the others. With `release_all`, nobody
+  // holds any.
   Result<std::vector<Ino>> free_orphans(bool release_all);
 
   struct Cut {

@@ -56,7 +56,6 @@ class Sealer {
       if (parsed.part != keys::Part::kInode || value.empty()) continue;
       const Inode inode = TRY(decode_inode(parsed.ino, unstamp(value).body));
       if (inode.is_directory() || S_ISSOCK(inode.mode)) continue;
-      ++draft_.head().commit.files;
       const std::string directory =
           inode.links == 0 ? "" : TRY(paths_.directory(inode.link.parent));
       uint64_t unsealed = 0;

@@ -22,6 +22,12 @@ Status check_window(std::string_view text) {
   return {};
 }
 
+// Whether it exists is the machine's business: the store must open on any.
+Status check_group(std::string_view name) {
+  if (printable(name) == name && name.find_first_of("#\"'") == std::string_view::npos) return {};
+  return fail(EINVAL, "'{}' cannot be a group's name", printable(name));
+}
+
 const std::vector<Setting> kSettings{
     {"block-size", Number{&Settings::block_bytes, kSize, 64 * kKiB, 4 * kGiB},
      "the most that a container stores"},
@@ -63,6 +69,10 @@ const std::vector<Setting> kSettings{
      "how long deleted and overwritten data is kept"},
     {"keep-commits", Number{&Settings::keep_commits, kNumber, 0, UINT32_MAX},
      "keep it for at least this many sealing commits, too"},
+    {"keep-feed", Number{&Settings::keep_feed_seconds, kDuration, 0, kCentury},
+     "how long the change feed is kept"},
+    {"feed-group", Text{&Settings::feed_group, check_group},
+     "a group whose members may read the feed of a mounted store"},
 };
 
 std::string format_number(Setting::Kind kind, uint64_t value) {

@@ -35,6 +35,8 @@ struct Settings {
   uint64_t archive_age_seconds = 0;
   uint64_t keep_seconds = kDay;
   uint64_t keep_commits = 0;
+  uint64_t keep_feed_seconds = 7 * kDay;
+  std::string feed_group;
 
   bool keeps_history() const { return keep_seconds > 0 || keep_commits > 0; }
 };

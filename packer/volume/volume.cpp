@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/logging.h"
+#include "index/history.h"
 
 namespace packfs {
 namespace {
@@ -23,6 +24,21 @@ bool adds_data(const Change& change) {
 }
 
 }  // namespace
+
+Result<View> Volume::view_at(CommitNumber commit) {
+  const State::Pointer state = catalog_->state();
+  if (commit > state->commit()) return fail(ERANGE, "there is no commit {}", commit);
+  bool retained = commit >= state->head().oldest_state;
+  if (!retained) {
+    const auto snapshots = TRY(all_records<Snapshot>(*state, keys::kSnapshots));
+    retained = std::ranges::count(snapshots, commit, &Snapshot::commit) > 0;
+  }
+  if (!retained) {
+    return fail(ERANGE, "commit {} is no longer retained: the oldest is {}, apart from snapshots",
+                commit, state->head().oldest_state);
+  }
+  return View(std::make_shared<PastTable>(state, commit), {state});
+}
 
 Result<std::string> Volume::read(View view, Ino ino, uint64_t offset, uint64_t count) {
   const Inode inode = TRY(view.tree().inode(ino));
@@ -87,6 +103,8 @@ Status Volume::make_way(const Change& change, uint64_t data_bytes) {
 }
 
 Result<Inode> Volume::append(const Change& change, std::string_view data, bool hold) {
+  const std::lock_guard appending(append_mutex_);
+  if (tree_in_doubt_) return fail(EIO, "writes are refused until a failed commit is withdrawn");
   auto inode = live_->apply(now(), change, data, hold);
   if (inode.failed_with(ENOSPC) && !adds_data(change) && space_.drop_ballast()) {
     return live_->apply(now(), change, data, hold);
@@ -103,7 +121,8 @@ void Volume::release(Ino ino, uint64_t count) {
 
 Status Volume::reclaim_orphans(bool release_all) {
   for (const Ino ino : TRY(live_->free_orphans(release_all))) {
-    TRY(append(change::Reclaim{ino}, {}, false));
+    const auto reclaimed = append(change::Reclaim{ino}, {}, false);
+    if (!reclaimed.failed_with(ENOENT)) TRY(reclaimed);  // a release may have come first
   }
   return {};
 }

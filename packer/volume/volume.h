@@ -14,6 +14,8 @@ struct VolumeOptions {
   // Takes no lock and writes nothing, so it works on read-only media and beside a writer. It shows
   // the tree as it was when opened.
   bool read_only = false;
+  // If read-only: leave out what is only in the log.
+  bool committed_only = false;
   // For repair: pass over what is damaged in the log.
   bool skip_log_damage = false;
   std::string holder = "packfs";
@@ -30,6 +32,8 @@ class Volume {
                                               const VolumeOptions& options);
 
   View view() { return live_->view(); }
+  // The tree at a commit. Fails with ERANGE unless that is retained or has a snapshot.
+  Result<View> view_at(CommitNumber commit);
   // Fewer than `count` bytes only at the end of the file. The view ends before any data is read.
   Result<std::string> read(View view, Ino ino, uint64_t offset, uint64_t count);
 
@@ -49,6 +53,14 @@ class Volume {
   // Makes a commit of what `edit` does to the draft, unless that is nothing. It must not change
   // what the tree shows: unsealed changes are applied on top afterwards.
   Status commit(CommitKind kind, const std::function<Status(Draft&)>& edit);
+  // For changes made behind the kernel's back: seals, then commits what `edit` applies to the
+  // tree, all or nothing. Other writers wait meanwhile. The extents that it writes must be sealed.
+  using Edit = std::function<Status(Overlay& tree, Time time)>;
+  Status commit_changes(CommitKind kind, bool dry_run, const Edit& edit);
+  // Told after such a commit, with no lock held, of each entry (or with no name, each inode) that
+  // a cache must forget. Set it before any other thread uses the volume.
+  using Invalidator = std::function<void(Ino ino, std::string_view name)>;
+  void set_invalidator(Invalidator invalidator) { invalidator_ = std::move(invalidator); }
   // Runs `work` while no commit is under way, then moves to the state that it leaves.
   Status with_catalog(const std::function<Status(Catalog&)>& work);
   // Deletes the containers that are free to go, and brings back an index that failed.
@@ -92,6 +104,8 @@ class Volume {
   Status seal_while(const std::function<bool()>& needed);
   Status seal_locked();
   Status seal_cut(const LiveTree::Cut& cut);
+  Status commit_exclusively(CommitKind kind, const Edit& edit,
+                            std::vector<std::string>& stale_keys);
   Status publish(Draft& draft);
   Status follow_catalog();
 
@@ -103,11 +117,15 @@ class Volume {
   std::unique_ptr<LiveTree> live_;
   std::unique_ptr<ContentReader> reader_;
   SpaceGuard space_;
+  Invalidator invalidator_;
 
   // Locks are taken in this order, and those of the parts above after them.
   Turn maintenance_turn_;
   std::mutex commit_mutex_;
   bool keep_log_files_ = false;
+  std::mutex append_mutex_;
+  // Changes that are not in the log may or may not be committed, so none can be logged on top.
+  std::atomic<bool> tree_in_doubt_ = false;
 
   mutable std::mutex mutex_;
   Settings settings_;

@@ -1,6 +1,7 @@
 // Sealing and the other commits. The order of writes is stated in docs/architecture.md.
 
 #include "base/logging.h"
+#include "packer/volume/feed_writer.h"
 #include "packer/volume/sealer.h"
 #include "packer/volume/volume.h"
 
@@ -72,6 +73,7 @@ Status Volume::seal_cut(const LiveTree::Cut& cut) {
   Draft draft(catalog_->state(), CommitKind::kSeal, now());
   draft.head().log_position = cut.position;
   for (const auto& [key, value] : cut.changes->edits()) draft.overlay().put(key, value);
+  TRY(record_feed(draft, settings().keep_feed_seconds > 0));
   const Sealed sealed = TRY(pack_unsealed(*catalog_, draft, cut.log, settings()));
   keep_log_files_ = keep_log_files_ || sealed.log_damaged;
   return publish(draft);
@@ -86,6 +88,7 @@ Status Volume::publish(Draft& draft) {
 Status Volume::follow_catalog() {
   const State::Pointer state = catalog_->state();
   TRY(live_->rebase(state));
+  if (!catalog_->has_uncertain_commit()) tree_in_doubt_ = false;
   TRY(live_->log()->drop_before(state->head().log_position, keep_log_files_));
   if (unsealed().bytes == 0) keep_log_files_ = false;
   for (const ContainerId id : TRY(catalog_->collect())) reader_->forget(id);
@@ -110,6 +113,46 @@ Status Volume::commit(CommitKind kind, const std::function<Status(Draft&)>& edit
     const Status committed = attempt();
     return committed.failed_with(ENOSPC) && space_.drop_ballast() ? attempt() : committed;
   });
+}
+
+Status Volume::commit_exclusively(CommitKind kind, const Edit& edit,
+                                  std::vector<std::string>& stale_keys) {
+  const std::lock_guard committing(commit_mutex_);
+  TRY(seal_locked());  // most of it, while writers still run
+  const std::lock_guard appending(append_mutex_);
+  TRY(seal_locked());
+  Draft draft(catalog_->state(), kind, now());
+  TRY(edit(draft.overlay(), now()));
+  if (draft.overlay().edits().empty()) return {};
+  std::vector<std::string> keys;
+  const Ino first_new = TRY(Tree(*draft.base()).totals()).next_id;
+  for (const auto& [key, value] : draft.overlay().edits()) {
+    if (keys::parse_tree(key).ino < first_new) keys.push_back(key);
+  }
+  TRY(record_feed(draft, settings().keep_feed_seconds > 0));
+  const Status published = publish(draft);
+  tree_in_doubt_ = true;
+  if (published) stale_keys = std::move(keys);
+  log_failure(follow_catalog());
+  return published;
+}
+
+Status Volume::commit_changes(CommitKind kind, bool dry_run, const Edit& edit) {
+  if (dry_run) {
+    const View live = view();
+    Overlay scratch(live.shared_table());
+    return edit(scratch, now());
+  }
+  if (read_only()) return fail(EROFS, "{} is open read-only", directory_.path());
+  std::vector<std::string> stale_keys;
+  TRY(commit_exclusively(kind, edit, stale_keys));
+  for (const std::string& key : stale_keys) {
+    const keys::TreeKey stale = keys::parse_tree(key);
+    if (invalidator_ && stale.part == keys::Part::kName) invalidator_(stale.ino, stale.name());
+    if (invalidator_ && stale.part == keys::Part::kInode) invalidator_(stale.ino, {});
+  }
+  log_failure(reclaim_orphans(/*release_all=*/false));
+  return {};
 }
 
 Status Volume::tidy() {

@@ -56,8 +56,9 @@ Status Volume::load(const VolumeOptions& options) {
 Status Volume::recover(uint64_t store_id, const VolumeOptions& options) {
   catalog_ = TRY(Catalog::open(directory_, *store_, store_id, settings_.cache_bytes / 4));
   if (!options.read_only) TRY(catalog_->open_index());
-  live_ = TRY(LiveTree::recover(directory_.disk(), directory_.log_path(), catalog_->state(),
-                                {options.read_only, options.skip_log_damage}));
+  live_ = TRY(LiveTree::recover(
+      directory_.disk(), directory_.log_path(), catalog_->state(),
+      {options.read_only, options.skip_log_damage, options.read_only && options.committed_only}));
   keep_log_files_ = live_->lost_bytes() > 0;
   return {};
 }

@@ -1,0 +1,157 @@
+#include "packer/history/expire.h"
+
+#include "packer/history/partition_date.h"
+
+namespace packfs {
+namespace {
+
+// Writers wait while a batch is committed.
+constexpr size_t kBatchItems = 20'000;
+
+std::string rule_key(const std::string& path) { return std::string(keys::kExpiryRules) + path; }
+
+class Expirer {
+ public:
+  using Tell = std::function<Status(const std::string&, const Inode&)>;
+
+  Expirer(Volume& volume, const ExpiryRule& rule, bool dry_run, const Tell& tell)
+      : volume_(volume),
+        rule_(rule),
+        dry_run_(dry_run),
+        tell_(tell),
+        cutoff_(volume.now().seconds - static_cast<int64_t>(rule.older_than_seconds)) {}
+
+  Status run(const Progress& progress) {
+    const State::Pointer state = volume_.catalog().state();
+    const Tree tree(*state);
+    const Inode top = TRY(tree.resolve(rule_.path));
+    if (!top.is_directory()) return fail(ENOTDIR, "'{}' is not a directory", printable(rule_.path));
+    open_.push_back({{rule_.path, top}, is_old_partition(rule_.path)});
+    TRY(tree.walk(top.ino, rule_.path,
+                  [&](auto& path, Link link, const Inode& inode) -> Result<bool> {
+                    while (open_.back().item.inode.ino != link.parent) TRY(leave());
+                    const bool in_old_partition = open_.back().in_old_partition;
+                    if (inode.is_directory()) {
+                      open_.push_back({{path, inode}, in_old_partition || is_old_partition(path)});
+                    } else if (in_old_partition || is_old(inode)) {
+                      TRY(doom({path, inode}));
+                    }
+                    TRY(progress("expiring", 0, 0));
+                    return true;
+                  }));
+    while (open_.size() > 1) TRY(leave());
+    return commit();
+  }
+
+ private:
+  struct Item {
+    std::string path;
+    Inode inode;
+  };
+  struct Directory {
+    Item item;
+    bool in_old_partition = false;
+    uint64_t doomed_entries = 0;
+  };
+
+  bool is_old(const Inode& inode) const {
+    return (rule_.by == ExpiryRule::By::kArrival && inode.arrived_seconds < cutoff_) ||
+           (rule_.by == ExpiryRule::By::kMtime && inode.mtime.seconds < cutoff_);
+  }
+
+  bool is_old_partition(const std::string& path) const {
+    return rule_.by == ExpiryRule::By::kPartition &&
+           partition_end(path).value_or(INT64_MAX) <= cutoff_;
+  }
+
+  Status leave() {
+    Directory left = std::move(open_.back());
+    open_.pop_back();
+    const bool emptied = left.doomed_entries == left.item.inode.size;
+    return emptied && (left.in_old_partition || is_old(left.item.inode))
+               ? doom(std::move(left.item))
+               : Status();
+  }
+
+  Status doom(Item item) {
+    ++open_.back().doomed_entries;
+    if (dry_run_) return tell_(item.path, item.inode);
+    doomed_.push_back(std::move(item));
+    return doomed_.size() < kBatchItems ? Status() : commit();
+  }
+
+  // The tree has moved on since the walk began, so each item is looked at again.
+  Result<bool> remove(Overlay& overlay, Time time, const Item& item) const {
+    const Tree tree(overlay);
+    const auto parent = tree.resolve(directory_of(item.path));
+    if (parent.failed_with(ENOENT)) return false;
+    const std::string name = item.path.substr(item.path.rfind('/') + 1);
+    const auto entry = TRY(tree.find_entry(TRY(parent).ino, name));
+    if (!entry || entry->ino != item.inode.ino) return false;
+    const Inode inode = TRY(tree.inode(entry->ino));
+    if (inode.is_directory() ? inode.size > 0
+                             : inode.mtime != item.inode.mtime ||
+                                   inode.arrived_seconds != item.inode.arrived_seconds) {
+      return false;
+    }
+    Change change = change::Remove{parent->ino, name, inode.is_directory()};
+    TRY(apply_change(overlay, time, change));
+    return true;
+  }
+
+  Status commit() {
+    if (doomed_.empty()) return {};
+    std::vector<const Item*> removed;
+    TRY(volume_.commit_changes(CommitKind::kExpire, /*dry_run=*/false,
+                               [&](Overlay& overlay, Time time) -> Status {
+                                 for (const Item& item : doomed_) {
+                                   if (TRY(remove(overlay, time, item))) removed.push_back(&item);
+                                 }
+                                 return {};
+                               }));
+    for (const Item* item : removed) TRY(tell_(item->path, item->inode));
+    doomed_.clear();
+    return {};
+  }
+
+  Volume& volume_;
+  const ExpiryRule& rule_;
+  const bool dry_run_;
+  const Tell& tell_;
+  const int64_t cutoff_;
+  std::vector<Directory> open_;  // from the top down to where the walk is
+  std::vector<Item> doomed_;
+};
+
+}  // namespace
+
+Status expire(Volume& volume, const ExpiryRule& rule, bool dry_run, const Progress& progress,
+              const std::function<Status(const std::string&, const Inode&)>& tell) {
+  return Expirer(volume, rule, dry_run, tell).run(progress);
+}
+
+Status set_standing_rule(Volume& volume, const ExpiryRule& rule) {
+  if (!TRY(volume.view().tree().resolve(rule.path)).is_directory()) {
+    return fail(ENOTDIR, "'{}' is not a directory", printable(rule.path));
+  }
+  return volume.commit(CommitKind::kExpire, [&](Draft& draft) {
+    draft.overlay().put(rule_key(rule.path), encode(rule));
+    return Status();
+  });
+}
+
+Status cancel_standing_rule(Volume& volume, const std::string& path) {
+  return volume.commit(CommitKind::kExpire, [&](Draft& draft) -> Status {
+    if (TRY(draft.base()->get(rule_key(path))).empty()) {
+      return fail(ENOENT, "there is no standing rule for '/{}'", printable(path));
+    }
+    draft.overlay().erase(rule_key(path));
+    return {};
+  });
+}
+
+Result<std::vector<ExpiryRule>> standing_rules(const Table& state) {
+  return all_records<ExpiryRule>(state, keys::kExpiryRules);
+}
+
+}  // namespace packfs

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "packer/volume/progress.h"
+
+namespace packfs {
+
+struct RestoreOptions {
+  std::string path;         // in the past tree
+  std::string destination;  // in the live one
+  CommitNumber commit = 0;
+  bool overwrite = false;
+  bool dry_run = false;
+};
+
+enum class Restored : uint8_t { kCreated, kOverwritten, kUnchanged, kInTheWay };
+
+// Brings back a file or a subtree, as new inodes that share the old contents. Directories merge,
+// and files made since stay. What is in the way is replaced only with `overwrite`, and a directory
+// that holds anything never. Each batch is one commit; running it again finishes the rest.
+Status restore(Volume& volume, const RestoreOptions& options, const Progress& progress,
+               const std::function<Status(const std::string& path, Restored outcome)>& tell);
+
+}  // namespace packfs

@@ -1,0 +1,54 @@
+#include "packer/history/snapshots.h"
+
+#include <algorithm>
+
+namespace packfs {
+
+Result<Snapshot> create_snapshot(Volume& volume, const std::string& name) {
+  if (name.empty() || name == "." || name == ".." || name == "latest" ||
+      name.size() > kMaxNameBytes || name.find('/') != std::string::npos ||
+      printable(name) != name || trim(name) != name) {
+    return fail(EINVAL, "'{}' cannot name a snapshot: use a plain file name other than 'latest'",
+                printable(name));
+  }
+  TRY(volume.seal());
+  Snapshot snapshot;
+  TRY(volume.commit(CommitKind::kSnapshot, [&](Draft& draft) -> Status {
+    if (!TRY(draft.base()->get(snapshot_key(name))).empty()) {
+      return fail(EEXIST, "the snapshot '{}' exists already", name);
+    }
+    Head& head = draft.head();
+    if (head.next_snapshot >> (64 - kSnapshotIdShift) != 0) {
+      return fail(EOVERFLOW, "this store has used up its {} snapshot ids", head.next_snapshot - 1);
+    }
+    snapshot = {name, head.next_snapshot++, draft.base()->commit(), head.commit.time};
+    draft.overlay().put(snapshot_key(name), encode(snapshot));
+    return {};
+  }));
+  return snapshot;
+}
+
+Status delete_snapshot(Volume& volume, const std::string& name) {
+  return volume.commit(CommitKind::kSnapshot, [&](Draft& draft) -> Status {
+    TRY(find_snapshot(*draft.base(), name));
+    draft.overlay().erase(snapshot_key(name));
+    return {};
+  });
+}
+
+Result<Snapshot> find_snapshot(const Table& state, const std::string& name) {
+  if (auto snapshot = TRY(find_record<Snapshot>(state, snapshot_key(name))))
+    return std::move(*snapshot);
+  const std::vector<Snapshot> snapshots = TRY(list_snapshots(state));
+  std::vector<std::string_view> names;
+  for (const Snapshot& snapshot : snapshots) names.push_back(snapshot.name);
+  return fail(ENOENT, "there is no snapshot '{}'{}", printable(name), suggestion(name, names));
+}
+
+Result<std::vector<Snapshot>> list_snapshots(const Table& state) {
+  std::vector<Snapshot> snapshots = TRY(all_records<Snapshot>(state, keys::kSnapshots));
+  std::ranges::sort(snapshots, {}, &Snapshot::id);
+  return snapshots;
+}
+
+}  // namespace packfs
