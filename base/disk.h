@@ -20,7 +20,8 @@ class Readable {
 
   virtual const std::string& name() const = 0;
   virtual Result<uint64_t> size() const = 0;
-  // Gives fewer than `count` bytes only at the end.
+  // Gives fewer than `count` bytes only at the end. A bad sector may read as zeros: checksums then
+  // treat it as any other damage, and it harms no more than it must.
   virtual Result<std::string> read(uint64_t offset, size_t count) const = 0;
 
   // Fails with kDamaged if the bytes end early.

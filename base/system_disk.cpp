@@ -9,6 +9,7 @@
 
 #include "base/descriptor.h"
 #include "base/disk.h"
+#include "base/logging.h"
 
 namespace packfs {
 namespace {
@@ -38,8 +39,9 @@ class SystemFile final : public File {
     std::string bytes(count, '\0');
     size_t done = 0;
     while (done < count) {
-      const ssize_t got = TEMP_FAILURE_RETRY(
-          pread(fd_.get(), &bytes[done], count - done, static_cast<off_t>(offset + done)));
+      ssize_t got = read_some(&bytes[done], count - done, offset + done);
+      if (got < 0 && errno == EIO)
+        got = read_past_bad_sector(&bytes[done], count - done, offset + done);
       if (got < 0) return fail_errno("read", path_);
       if (got == 0) break;
       done += static_cast<size_t>(got);
@@ -76,6 +78,26 @@ class SystemFile final : public File {
   }
 
  private:
+  ssize_t read_some(char* into, size_t count, uint64_t offset) const {
+    return TEMP_FAILURE_RETRY(pread(fd_.get(), into, count, static_cast<off_t>(offset)));
+  }
+
+  // One page, again. If it fails while the file's first or last page does not, the disk is alive
+  // and the page is bad.
+  ssize_t read_past_bad_sector(char* into, size_t count, uint64_t offset) const {
+    constexpr uint64_t kPageBytes = 4096;
+    count = std::min<uint64_t>(count, kPageBytes - offset % kPageBytes);
+    const ssize_t got = read_some(into, count, offset);
+    const uint64_t end = size().value_or(0);
+    char probe = 0;
+    if (got >= 0 || offset >= end) return got;
+    if (read_some(&probe, 1, 0) != 1 && read_some(&probe, 1, end - 1) != 1) return -1;
+    log_error(fmt::format("{} has an unreadable sector at byte {}", path_, offset));
+    count = std::min<uint64_t>(count, end - offset);
+    std::fill_n(into, count, '\0');
+    return static_cast<ssize_t>(count);
+  }
+
   Descriptor fd_;
   std::string path_;
 };

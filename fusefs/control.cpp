@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -10,7 +11,6 @@
 
 #include "base/coding.h"
 #include "base/logging.h"
-#include "fusefs/mountpoint.h"
 #include "fusefs/peer.h"
 #include "packer/volume/store_directory.h"
 
@@ -28,7 +28,11 @@ enum class Kind : char {
   kExit = 'x'
 };
 constexpr size_t kMessageHeadBytes = 5;
-constexpr uint64_t kMostMessageBytes = 16 * kMiB;
+constexpr uint64_t kMostReplyBytes = kMiB;
+constexpr uint64_t kMostRequestBytes = 256 * kKiB;
+// Each takes a thread and a descriptor, which the feed's group must not be able to use up.
+constexpr size_t kMostConnectionsForGroup = 32;
+constexpr timeval kRequestTimeout{10, 0};
 
 struct Message {
   Kind kind;
@@ -56,11 +60,11 @@ bool receive_all(int socket, std::string& bytes) {
   return true;
 }
 
-std::optional<Message> receive_message(int socket) {
+std::optional<Message> receive_message(int socket, uint64_t most_bytes) {
   std::string head(kMessageHeadBytes, '\0');
   if (!receive_all(socket, head)) return std::nullopt;
   const uint64_t size = Decoder(std::string_view(head).substr(1)).fixed(4);
-  if (size > kMostMessageBytes) return std::nullopt;
+  if (size > most_bytes) return std::nullopt;
   Message message{static_cast<Kind>(head[0]), std::string(size, '\0')};
   if (!receive_all(socket, message.body)) return std::nullopt;
   return message;
@@ -90,13 +94,13 @@ bool connect_to(const Descriptor& socket, const sockaddr_un& address) {
   return connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
 }
 
-// Anybody can take an abstract name, so only the user who mounted the store is believed.
+// Anybody can take an abstract name, so only root and the store's owner are believed.
 bool connect_for_feed(const Descriptor& socket, const std::string& store) {
   if (!connect_to(socket, feed_address(store))) return false;
   const auto peer = peer_of(socket.get());
-  return peer && std::ranges::any_of(all_mounts(), [&](const Mounted& mount) {
-           return mount.store == store && mount.owner == peer->uid;
-         });
+  struct stat directory {};
+  return peer && (peer->uid == 0 ||
+                  (stat(store.c_str(), &directory) == 0 && directory.st_uid == peer->uid));
 }
 
 Descriptor open_directory(const std::string& path) {
@@ -192,6 +196,8 @@ void ControlServer::accept_from(int listener) {
     send_message(socket.get(), Kind::kExit, "1");
     return;
   }
+  if (!owner && connections_.size() >= kMostConnectionsForGroup) return;
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &kRequestTimeout, sizeof kRequestTimeout);
   Connection& connection = connections_.emplace_back();
   connection.socket = std::move(socket);
   connection.thread = std::jthread([this, &connection, owner] {
@@ -202,10 +208,10 @@ void ControlServer::accept_from(int listener) {
 
 void ControlServer::serve(int socket, Caller caller) const {
   SocketConsole console(socket);
-  const auto request = receive_message(socket);
+  const auto request = receive_message(socket, kMostRequestBytes);
   int status = 1;
   if (!request || request->kind != Kind::kRequest) {
-    console.complain("the daemon is another version of packfs; mount the store again");
+    console.complain("the request is too long, or the daemon is another version of packfs");
   } else {
     status = handler_(request->body, caller, console);
   }
@@ -229,9 +235,10 @@ Result<std::optional<int>> run_in_daemon(const std::string& store, const std::st
     if (console.interrupted()) shutdown(socket.get(), SHUT_WR);
     pollfd incoming{socket.get(), POLLIN};
     if (poll(&incoming, 1, 200) <= 0) continue;
-    const auto message = receive_message(socket.get());
+    const auto message = receive_message(socket.get(), kMostReplyBytes);
     if (!message)
-      return fail(ECONNRESET, "the daemon of {} ended before the command did; run it again", store);
+      return fail(ECONNRESET, "the daemon of {} ended, or is too busy; run the command again",
+                  store);
     if (message->kind == Kind::kOutput) TRY(console.print(message->body));
     if (message->kind == Kind::kComplaint) console.complain(message->body);
     if (message->kind == Kind::kProgress) console.show_progress(message->body);

@@ -115,6 +115,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
     // Both may be notifying the kernel, which can wait for requests to be served.
     control.reset();
     background.reset();
+    filesystem.stop_notifying();
   }
   fuse_session_unmount(session.get());
   TRY(started);

@@ -27,12 +27,23 @@ void initialize(void* user_data, fuse_conn_info* connection) {
 }  // namespace
 
 // These fail if the kernel has nothing to forget.
-void Filesystem::invalidate(Ino ino, std::string_view name) const {
-  if (name.empty()) {
-    fuse_lowlevel_notify_inval_inode(session, ino, 0, 0);
-  } else {
-    fuse_lowlevel_notify_inval_entry(session, ino, std::string(name).c_str(), name.size());
-  }
+void Filesystem::invalidate(Node node, std::string_view name) {
+  if (name.empty()) return drop_pages(node, {});
+  const std::shared_lock lock(notifying);
+  if (!stopping)
+    fuse_lowlevel_notify_inval_entry(session, node, std::string(name).c_str(), name.size());
+}
+
+void Filesystem::drop_pages(Node node, const Extent& range) {
+  const std::shared_lock lock(notifying);
+  if (stopping) return;
+  fuse_lowlevel_notify_inval_inode(session, node, static_cast<off_t>(range.offset),
+                                   static_cast<off_t>(range.length));
+}
+
+void Filesystem::stop_notifying() {
+  stopping = true;
+  const std::lock_guard lock(notifying);
 }
 
 double cache_seconds(Node node) {

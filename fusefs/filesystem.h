@@ -4,6 +4,8 @@
 
 #include <fuse_lowlevel.h>
 
+#include <shared_mutex>
+
 #include "fusefs/listings.h"
 #include "fusefs/nodes.h"
 
@@ -17,8 +19,15 @@ struct Filesystem {
   bool opens_without_messages = false;
   Listings listings;
 
-  // Makes the kernel forget an entry, or with no name an inode. Not from a request's handler.
-  void invalidate(Ino ino, std::string_view name) const;
+  std::atomic<bool> stopping = false;
+  std::shared_mutex notifying;
+
+  // These make the kernel forget an entry (with no name: an inode), or a range of pages (with no
+  // length: all). They may wait for other requests, so a handler steps aside first.
+  void invalidate(Node node, std::string_view name);
+  void drop_pages(Node node, const Extent& range);
+  // Waits for those under way, which need the serving loop, and makes later ones do nothing.
+  void stop_notifying();
 };
 
 fuse_lowlevel_ops filesystem_operations();

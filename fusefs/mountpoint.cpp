@@ -72,32 +72,21 @@ Result<std::string> canonical_path(const std::string& path) {
               problem ? problem.message() : "too many symbolic links");
 }
 
-std::vector<Mounted> all_mounts() {
+std::optional<Mounted> find_mount(const std::string& mountpoint) {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
                                                     endmntent);
-  std::vector<Mounted> mounts;
+  std::optional<Mounted> found;
   mntent entry{};
   std::string buffer(64 * kKiB, '\0');
   while (table && getmntent_r(table.get(), &entry, buffer.data(),
                               static_cast<int>(buffer.size())) != nullptr) {
-    std::erase_if(mounts, [&](const Mounted& mount) { return mount.mountpoint == entry.mnt_dir; });
-    if (std::string_view(entry.mnt_type) != "fuse.packfs") continue;
-    Mounted& mount = mounts.emplace_back(Mounted{entry.mnt_dir, entry.mnt_fsname});
-    for (const std::string_view option : split(entry.mnt_opts, ',')) {
-      if (option == "ro") mount.read_only = true;
-      if (!option.starts_with("user_id=")) continue;
-      mount.owner =
-          static_cast<uid_t>(parse_number(option.substr(option.find('=') + 1)).value_or(0));
+    if (mountpoint != entry.mnt_dir) continue;
+    found.reset();
+    if (std::string_view(entry.mnt_type) == "fuse.packfs") {
+      found = {mountpoint, entry.mnt_fsname, hasmntopt(&entry, "ro") != nullptr};
     }
   }
-  return mounts;
-}
-
-std::optional<Mounted> find_mount(const std::string& mountpoint) {
-  for (Mounted& mount : all_mounts()) {
-    if (mount.mountpoint == mountpoint) return std::move(mount);
-  }
-  return std::nullopt;
+  return found;
 }
 
 // Not stat, which the kernel answers from its cache.

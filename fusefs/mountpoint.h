@@ -2,11 +2,8 @@
 
 // What the system has mounted, and where packfs may mount.
 
-#include <sys/types.h>
-
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/result.h"
 
@@ -16,14 +13,11 @@ struct Mounted {
   std::string mountpoint;
   std::string store;
   bool read_only = false;
-  uid_t owner = 0;
 };
 
 // Absolute and free of symbolic links as far as it exists. Works on a dead mount.
 Result<std::string> canonical_path(const std::string& path);
 
-// The packfs mounts that are not hidden under another mount, alive or dead.
-std::vector<Mounted> all_mounts();
 // The packfs mount on top at a canonical path, alive or dead.
 std::optional<Mounted> find_mount(const std::string& mountpoint);
 // Whether its daemon is gone.

@@ -91,8 +91,7 @@ Status seek(Filesystem& fs, fuse_req_t request, fuse_ino_t node, off_t from, int
     // A shared mapping may have filled the hole without our knowing, and cp would skip that data.
     // Dropping the pages has the kernel write them first.
     ServingLoop::step_aside();
-    fuse_lowlevel_notify_inval_inode(fs.session, node, static_cast<off_t>(hole.offset),
-                                     static_cast<off_t>(hole.length));
+    fs.drop_pages(node, hole);
     hole = TRY(next_hole());
   }
   const uint64_t data = hole.offset == offset ? hole.end() : offset;

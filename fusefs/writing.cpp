@@ -92,8 +92,15 @@ Status set_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, struc
 
 Status write(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* data, size_t count,
              off_t offset, fuse_file_info*) {
-  fuse_reply_write(request,
-                   TRY(fs.volume.write(TRY(Nodes::writable(node)), offset, {data, count})));
+  const auto ino = Nodes::writable(node);
+  if (ino) {
+    fuse_reply_write(request, TRY(fs.volume.write(*ino, offset, {data, count})));
+  } else {
+    // A shared mapping's page would go on showing bytes that the snapshot does not have.
+    reply_error(request, ino.error());
+    ServingLoop::step_aside();
+    fs.drop_pages(node, {});
+  }
   return {};
 }
 
@@ -105,9 +112,10 @@ Status allocate(Filesystem& fs, fuse_req_t request, fuse_ino_t node, int mode, o
   return apply(fs, request, change::Write{TRY(Nodes::writable(node)), hole});
 }
 
-Status sync(Filesystem& fs, fuse_req_t request, fuse_ino_t, int /*data_only*/, fuse_file_info*) {
+Status sync(Filesystem& fs, fuse_req_t request, fuse_ino_t node, int /*data_only*/,
+            fuse_file_info*) {
   ServingLoop::step_aside();
-  TRY(fs.volume.sync());
+  TRY(fs.volume.fsync(node));
   return reply_done(request);
 }
 

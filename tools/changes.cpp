@@ -42,6 +42,7 @@ Result<FeedQuery> query_from(const Session& session) {
   };
   FeedQuery query{
       .filter = {TRY(session.path()), arguments.all("--include"), arguments.all("--exclude")}};
+  query.progress = progress_on(session.console);
   if (arguments.has("--exclude-temporary")) query.filter.exclude_temporary();
   if (arguments.has("--settled"))
     query.settled_seconds = TRY(as_usage(parse_duration(arguments.get("--settled"))));

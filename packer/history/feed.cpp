@@ -9,9 +9,13 @@ using Kind = Event::Kind;
 
 // Whether the file at `path` has changed after `commit`, so that a later event is sure to come.
 Result<bool> changed_again(Volume& volume, const std::string& path, const Commit& commit) {
-  const auto inode = volume.view().tree().resolve(path);
+  const View live = volume.view();
+  const auto inode = live.tree().resolve(path);
   if (inode.failed_with(ENOENT)) return false;
-  return TRY(inode).is_file() && inode->arrived_seconds > commit.time.seconds;
+  if (!TRY(inode).is_file() || inode->arrived_seconds <= commit.time.seconds) return false;
+  // The times alone mislead if the clock was set back. What is unsealed has no commit yet.
+  const CommitNumber born = unstamp(TRY(live.table().get(keys::inode(inode->ino)))).born;
+  return born == 0 || born > commit.number;
 }
 
 std::optional<Event> filtered(Event event, const PathFilter& filter) {
@@ -30,7 +34,7 @@ Result<bool> born_after(const Table& state, const std::string& key, CommitNumber
 }  // namespace
 
 Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const EventVisitor& visit) {
-  const State::Pointer state = volume.catalog().state();
+  const State::Pointer state = volume.catalog().state()->unpinned();
   if (query.after < state->head().feed_after) {
     return fail(ERANGE,
                 "the feed no longer has the changes after commit {}: it starts after commit {}",
@@ -45,7 +49,10 @@ Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const Eve
       return {};
     }
     if (held_back.erase(event.path) > 0 && writes) event.kind = Kind::kCreated;
-    return visit(commit, event);
+    TRY(visit(commit, event));
+    // A change under the old name may have been held back, in this call or an earlier one.
+    if (event.kind != Kind::kRenamed || query.settled_seconds == 0) return {};
+    return visit(commit, {Kind::kModified, event.type, event.path});
   };
 
   CommitNumber reached = query.after;
@@ -58,6 +65,7 @@ Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const Eve
                     TRY(state->scan(keys::numbered(keys::kFeed, commit.number),
                                     [&](auto, auto block) -> Result<bool> {
                                       for (Event& stored : TRY(decode_events(block))) {
+                                        TRY(query.progress({}, 0, 0));
                                         if (auto event = filtered(std::move(stored), query.filter))
                                           TRY(tell(commit, std::move(*event)));
                                       }
@@ -71,11 +79,12 @@ Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const Eve
 
 Result<CommitNumber> list_born_since(Volume& volume, const FeedQuery& query,
                                      const EventVisitor& visit) {
-  const State::Pointer state = volume.catalog().state();
+  const State::Pointer state = volume.catalog().state()->unpinned();
   const std::string& below = query.filter.below;
   std::optional<std::string> moved;  // the outermost directory that came with all it holds
   TRY(Tree(*state).walk(
       kRootIno, "", [&](auto& path, Link link, const Inode& inode) -> Result<bool> {
+        TRY(query.progress({}, 0, 0));
         if (!is_within(path, below) && !is_within(below, path)) return false;
         if (moved && !is_within(path, *moved)) moved.reset();
         if (!moved && TRY(born_after(*state, keys::entry(link.parent, link.cookie), query.after)))

@@ -2,7 +2,7 @@
 
 #include "packer/history/path_filter.h"
 #include "packer/volume/feed_format.h"
-#include "packer/volume/volume.h"
+#include "packer/volume/progress.h"
 
 namespace packfs {
 
@@ -12,6 +12,7 @@ struct FeedQuery {
   PathFilter filter;
   // Leaves out commits younger than this, and files that have changed again since their commit.
   uint64_t settled_seconds = 0;
+  Progress progress = no_progress;
 };
 
 using EventVisitor = std::function<Status(const Commit& commit, const Event& event)>;

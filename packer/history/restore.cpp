@@ -214,8 +214,9 @@ Status restore(Volume& volume, const RestoreOptions& options, const Progress& pr
   if (is_within(options.destination, kReservedName)) {
     return fail(EINVAL, "'{}' is reserved; name a path in the tree itself", kReservedName);
   }
-  // The turn keeps the cleaner away from the contents that are being brought back.
+  // These keep cleaning and sealing from dropping the contents that are being brought back.
   const auto turn = TRY(take_turn(volume, progress));
+  const auto hold = volume.hold_history();
   const View past = TRY(volume.view_at(options.commit));
   const Tree tree = past.tree();
   return Restorer(volume, tree, options, tell).run(progress);

@@ -15,8 +15,9 @@ constexpr uint64_t kLargestNewMemberBytes = 32 * kMiB;
 class Sealer {
  public:
   Sealer(Catalog& catalog, Draft& draft, std::shared_ptr<const LogReader> log,
-         const Settings& settings)
+         const Settings& settings, uint64_t copy_budget_bytes)
       : catalog_(catalog),
+        copy_budget_bytes_(copy_budget_bytes),
         draft_(draft),
         settings_(settings),
         sources_{draft.base(), std::move(log)},
@@ -74,7 +75,7 @@ class Sealer {
     const std::string path =
         inode.links == 0 ? container_format::unnamed_path(ino) : TRY(paths_.path(inode.link));
     std::optional<std::string> bytes;
-    if (TRY(should_flatten(inode, extents))) {
+    if (TRY(should_flatten(inode, extents)) && afford_copying(extents)) {
       // Where a part of it is damaged, the rest is saved piece by piece.
       auto read = reader_.read(sources_, extents, 0, inode.is_file() ? inode.size : 0);
       if (!read.failed_with(kDamaged)) bytes = TRY(std::move(read));
@@ -93,6 +94,14 @@ class Sealer {
     }
     if (!inode.head.sealed() || inode.head.length != inode.size) return true;
     return TRY(load_content(draft_.overlay(), inode.head.content)).size != inode.size;
+  }
+
+  bool afford_copying(const std::vector<Extent>& extents) {
+    uint64_t bytes = 0;
+    for (const Extent& extent : extents) bytes += extent.sealed() ? extent.length : 0;
+    if (bytes > copy_budget_bytes_) return false;
+    copy_budget_bytes_ -= bytes;
+    return true;
   }
 
   Status pack_whole(const std::string& path, Inode& inode, std::string_view bytes) {
@@ -135,7 +144,7 @@ class Sealer {
       const auto bytes = reader_.read(sources_, {&extent, 1}, extent.offset, extent.end());
       if (bytes.failed_with(kDamaged)) {
         log_error(fmt::format("{}: {}", printable(path), bytes.error().message));
-        sealed_.log_damaged = true;
+        sealed_.lost_in.insert(inode.ino);
         TRY(tree_.place(inode, {extent.offset, extent.length, kLostContent}));
         continue;
       }
@@ -147,6 +156,7 @@ class Sealer {
   }
 
   Catalog& catalog_;
+  uint64_t copy_budget_bytes_;
   Draft& draft_;
   const Settings& settings_;
   const Sources sources_;
@@ -162,8 +172,8 @@ class Sealer {
 }  // namespace
 
 Result<Sealed> pack_unsealed(Catalog& catalog, Draft& draft, std::shared_ptr<const LogReader> log,
-                             const Settings& settings) {
-  return Sealer(catalog, draft, std::move(log), settings).run();
+                             const Settings& settings, uint64_t copy_budget_bytes) {
+  return Sealer(catalog, draft, std::move(log), settings, copy_budget_bytes).run();
 }
 
 }  // namespace packfs

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "packer/volume/content_reader.h"
 #include "packer/volume/draft.h"
 
@@ -7,12 +9,13 @@ namespace packfs {
 
 struct Sealed {
   std::vector<Pins::Pin> pins;  // hold them until the draft is published
-  bool log_damaged = false;     // some bytes could not be read, and are marked as lost
+  std::set<Ino> lost_in;        // files with bytes that could not be read, and are marked as lost
 };
 
 // Packs what the draft's tree has in the log, and makes the tree refer to the packed contents.
-// A small file becomes one member again; a large or sparse one gains parts.
+// A small file becomes one member again; a large or sparse one gains parts. So does a small one
+// once `copy_budget_bytes` have been copied out of containers, which no writer was charged for.
 Result<Sealed> pack_unsealed(Catalog& catalog, Draft& draft, std::shared_ptr<const LogReader> log,
-                             const Settings& settings);
+                             const Settings& settings, uint64_t copy_budget_bytes);
 
 }  // namespace packfs

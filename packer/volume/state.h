@@ -24,6 +24,12 @@ class State final : public Table {
   Result<std::string> get(std::string_view key) const override;
   std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override;
 
+  // The same records, for a reader that needs no contents and may take any time: it keeps neither
+  // containers nor the index.
+  Pointer unpinned() const {
+    return std::make_shared<const State>(head_, timeline_, nullptr, nullptr);
+  }
+
   const Head& head() const { return head_; }
   CommitNumber commit() const { return head_.commit.number; }
   const Timeline& timeline() const { return timeline_; }

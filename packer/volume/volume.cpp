@@ -129,6 +129,13 @@ Status Volume::reclaim_orphans(bool release_all) {
 
 Status Volume::sync() { return read_only() ? Status() : live_->log()->sync(); }
 
+Status Volume::fsync(Ino ino) {
+  TRY(sync());
+  const std::lock_guard lock(mutex_);
+  if (untold_losses_.erase(ino) + untold_losses_.erase(kAnyFile) == 0) return {};
+  return fail(EIO, "fsync fails because written data was lost; run 'packfs check'");
+}
+
 void Volume::announce_closing() {
   if (lock_) lock_->announce_closing();
 }
@@ -151,6 +158,7 @@ std::vector<std::string> Volume::problems() const {
     problems.emplace_back("the disk is full: new data is refused");
   }
   const std::lock_guard lock(mutex_);
+  if (has_lost_data_) problems.emplace_back("data was damaged in the log; run 'packfs check'");
   if (seal_failure_) problems.push_back("sealing fails: " + seal_failure_->message);
   return problems;
 }

@@ -47,6 +47,9 @@ class Volume {
 
   // Makes every change so far survive a power cut.
   Status sync();
+  // The same for a user, who is also told once if sealing has found bytes of that file damaged.
+  // The first caller after such a loss is told whichever file it names.
+  Status fsync(Ino ino);
   // Packs and commits every change so far. Writes nothing if there is none.
   Status seal();
   Status seal_if_due();
@@ -61,6 +64,8 @@ class Volume {
   // a cache must forget. Set it before any other thread uses the volume.
   using Invalidator = std::function<void(Ino ino, std::string_view name)>;
   void set_invalidator(Invalidator invalidator) { invalidator_ = std::move(invalidator); }
+  // Commits keep history, whatever the settings say, for as long as the result is held.
+  std::shared_ptr<void> hold_history();
   // Runs `work` while no commit is under way, then moves to the state that it leaves.
   Status with_catalog(const std::function<Status(Catalog&)>& work);
   // Deletes the containers that are free to go, and brings back an index that failed.
@@ -122,7 +127,8 @@ class Volume {
   // Locks are taken in this order, and those of the parts above after them.
   Turn maintenance_turn_;
   std::mutex commit_mutex_;
-  bool keep_log_files_ = false;
+  uint64_t damaged_log_end_ = 0;  // segments up to here are kept, not deleted
+  std::weak_ptr<void> history_hold_;
   std::mutex append_mutex_;
   // Changes that are not in the log may or may not be committed, so none can be logged on top.
   std::atomic<bool> tree_in_doubt_ = false;
@@ -131,6 +137,9 @@ class Volume {
   Settings settings_;
   std::optional<Error> seal_failure_;
   Time seal_failed_at_;
+  static constexpr Ino kAnyFile = 0;
+  std::set<Ino> untold_losses_;
+  bool has_lost_data_ = false;
   State::Pointer newest_;  // if read-only: where to look for contents that have moved
 };
 

@@ -11,6 +11,8 @@ namespace {
 // Bounds a seal in files, and with it the memory of the overlay and the time of a recovery.
 constexpr uint64_t kSealMemoryBytes = 32 * kMiB;
 
+constexpr uint64_t kMostCopiedBytes = kGiB;
+
 }  // namespace
 
 bool Volume::is_full(uint64_t times) const {
@@ -74,13 +76,21 @@ Status Volume::seal_cut(const LiveTree::Cut& cut) {
   draft.head().log_position = cut.position;
   for (const auto& [key, value] : cut.changes->edits()) draft.overlay().put(key, value);
   TRY(record_feed(draft, settings().keep_feed_seconds > 0));
-  const Sealed sealed = TRY(pack_unsealed(*catalog_, draft, cut.log, settings()));
-  keep_log_files_ = keep_log_files_ || sealed.log_damaged;
+  const uint64_t copy_budget =
+      std::min(kMostCopiedBytes, TRY(space_.available(unsealed().bytes)).free_bytes);
+  const Sealed sealed = TRY(pack_unsealed(*catalog_, draft, cut.log, settings(), copy_budget));
+  if (!sealed.lost_in.empty()) {
+    damaged_log_end_ = cut.position;
+    const std::lock_guard lock(mutex_);
+    untold_losses_.insert(sealed.lost_in.begin(), sealed.lost_in.end());
+    untold_losses_.insert(kAnyFile);
+    has_lost_data_ = true;
+  }
   return publish(draft);
 }
 
 Status Volume::publish(Draft& draft) {
-  TRY(draft.finish(settings().keeps_history()));
+  TRY(draft.finish(settings().keeps_history() || !history_hold_.expired()));
   return catalog_->publish(draft);
 }
 
@@ -89,8 +99,8 @@ Status Volume::follow_catalog() {
   const State::Pointer state = catalog_->state();
   TRY(live_->rebase(state));
   if (!catalog_->has_uncertain_commit()) tree_in_doubt_ = false;
-  TRY(live_->log()->drop_before(state->head().log_position, keep_log_files_));
-  if (unsealed().bytes == 0) keep_log_files_ = false;
+  TRY(live_->log()->drop_before(state->head().log_position, damaged_log_end_ > 0));
+  if (state->head().log_position >= damaged_log_end_) damaged_log_end_ = 0;
   for (const ContainerId id : TRY(catalog_->collect())) reader_->forget(id);
   return space_.resize(settings_.block_bytes);
 }
@@ -153,6 +163,13 @@ Status Volume::commit_changes(CommitKind kind, bool dry_run, const Edit& edit) {
   }
   log_failure(reclaim_orphans(/*release_all=*/false));
   return {};
+}
+
+std::shared_ptr<void> Volume::hold_history() {
+  const std::lock_guard committing(commit_mutex_);
+  std::shared_ptr<void> hold = history_hold_.lock();
+  if (!hold) history_hold_ = hold = std::make_shared<char>();
+  return hold;
 }
 
 Status Volume::tidy() {

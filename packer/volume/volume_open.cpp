@@ -59,7 +59,7 @@ Status Volume::recover(uint64_t store_id, const VolumeOptions& options) {
   live_ = TRY(LiveTree::recover(
       directory_.disk(), directory_.log_path(), catalog_->state(),
       {options.read_only, options.skip_log_damage, options.read_only && options.committed_only}));
-  keep_log_files_ = live_->lost_bytes() > 0;
+  if (live_->lost_bytes() > 0 && !options.read_only) damaged_log_end_ = live_->log()->end();
   return {};
 }
 

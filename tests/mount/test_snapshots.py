@@ -2,6 +2,7 @@
 
 import errno
 import json
+import mmap
 import os
 import time
 
@@ -66,7 +67,11 @@ def test_snapshots_are_read_only_and_do_not_confuse_tools(volume, work):
     ):
         with fails_with(errno.EROFS):
             change()
-    assert (one / "d/a").read_bytes() == b"old"
+    with open(one / "d/a", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:3] = b"bad"
+        with fails_with(errno.EROFS):
+            mapped.flush()
+    wait_until(lambda: (one / "d/a").read_bytes() == b"old", "the snapshot's own bytes")
     assert "exists already" in packfs("snapshot", "create", root, "one", status=1).stderr
     assert "did you mean 'one'" in packfs("snapshot", "delete", root, "oen", status=1).stderr
 

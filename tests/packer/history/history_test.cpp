@@ -139,6 +139,47 @@ TEST_F(History, ExpirySparesAFileThatIsRewrittenMeanwhile) {
   EXPECT_TRUE(store.holds({{"in/a", "fresh"}}));
 }
 
+TEST_F(History, RestoreWorksWithHistoryOffWhileTheDeleteIsUnsealed) {
+  must(volume().configure("keep", "0"));
+  land({{"a", "only copy"}}, 1);
+  must(store.remove("a"));
+  ASSERT_OK(bring_back("a", store.state()->commit()));
+  EXPECT_TRUE(store.holds({{"a", "only copy"}}));
+  EXPECT_TRUE(store.is_sound());
+}
+
+TEST_F(History, SettlingLosesNoChangeToRotationOrToAClockSetBack) {
+  land({{"log", "1"}}, 10);
+  const CommitNumber seen = store.state()->commit();
+  land({{"log", "2"}}, 10);
+  must(volume().apply(change::Rename{kRootIno, "log", kRootIno, "log.1"}));
+  land({}, 10);
+  store.now.seconds += 100;
+  must(store.put("log", "3"));
+  store.now.seconds -= 100;
+  land({}, kHour);
+  std::set<std::string> fetched;
+  must(read_feed(volume(), {.after = seen, .settled_seconds = 60}, [&](auto&, const Event& event) {
+    if (event.kind != Event::Kind::kRenamed) fetched.insert(event.path);
+    return Status();
+  }));
+  EXPECT_EQ(fetched, (std::set<std::string>{"log", "log.1"}));
+}
+
+TEST_F(History, ASlowFeedReaderKeepsNoContainer) {
+  must(volume().configure("keep", "0"));
+  land({{"a", "1"}}, 1);
+  size_t containers = 1;
+  must(read_feed(volume(), {}, [&](auto&, auto&) {
+    must(store.remove("a"));
+    land({}, 1);
+    must(volume().tidy());
+    containers = store.stored("containers").size();
+    return Status();
+  }));
+  EXPECT_EQ(containers, 0U);
+}
+
 TEST_F(History, ACrashLeavesARestoreWholeOrUndone) {
   const Files files = noise_files("d/", 5, 3000);
   land(files, 1);
