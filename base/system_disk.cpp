@@ -138,7 +138,9 @@ class SystemDisk final : public Disk {
   Status make_directory(const std::string& path) override {
     if (mkdir(path.c_str(), 0700) == 0) {
       give_to_owner_of_parent(path);
-    } else if (errno != EEXIST) {
+    } else if (errno == EEXIST) {
+      chmod(path.c_str(), 0700);  // one that is not ours keeps its mode, and our files are private
+    } else {
       return fail_errno("create", path);
     }
     return {};

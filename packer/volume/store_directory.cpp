@@ -64,8 +64,8 @@ Status StoreDirectory::check_unused() const {
 
 Status StoreDirectory::create_if_missing(Time now) const {
   if (is_store()) return {};
+  if (const Status unused = check_unused(); !unused.failed_with(ENOENT)) TRY(unused);
   TRY(disk_->make_directory(path_));
-  TRY(check_unused());
   // Now, since nobody does it once this is a store. A parent that we may not read cannot be synced.
   const Status named = disk_->sync_directory(parent_path(path_));
   if (!named.failed_with(EACCES)) TRY(named);

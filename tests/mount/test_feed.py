@@ -106,7 +106,9 @@ def test_a_cursor_older_than_the_feed_is_an_error_and_can_catch_up(volume, work)
 
 def test_unfinished_files_are_held_back(volume):
     root = volume.mount()
-    write_files(root, {"_temporary/0/part": b"1", "a.filepart": b"2", "growing": b"3", "b.log": b""})
+    write_files(
+        root, {"_temporary/0/part": b"1", "a.filepart": b"2", "growing": b"3", "b.log": b""}
+    )
     volume.flush()
     time.sleep(1.1)
     (root / "_temporary/0").rename(root / "out")
@@ -151,5 +153,7 @@ def test_the_feed_group_may_read_the_feed_and_nothing_else(volume, work):
     assert "feed-group" in as_member(*feed, status=1).stderr
     packfs("config", root, "feed-group", "4242")
     assert as_member(*feed, status=0).stdout == "created\ta\n"
-    assert "permission denied" in as_member("expire", root, "/", "--older-than", "0", status=1).stderr
+    assert (
+        "permission denied" in as_member("expire", root, "/", "--older-than", "0", status=1).stderr
+    )
     assert (root / "a").exists()

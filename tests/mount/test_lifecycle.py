@@ -69,6 +69,12 @@ def test_a_directory_that_is_no_store_is_refused_untouched(volume):
     assert_holds(volume.store, {"precious": b"data"})
 
 
+def test_an_empty_directory_becomes_a_private_store(volume):
+    volume.store.mkdir(0o755)
+    volume.mount()
+    assert stat.S_IMODE(volume.store.stat().st_mode) == 0o700
+
+
 def test_lost_and_found_does_not_count(volume):
     (volume.store / "lost+found").mkdir(parents=True)
     assert os.listdir(volume.mount()) == []

@@ -147,9 +147,9 @@ def test_restore_shares_data_and_overwrites_only_if_told(volume):
     packfs("restore", root, "d/sub/small", "--as-of", "good", "--to", "beside")
     packfs("snapshot", "delete", root, "good")
     packfs("clean", root, "--keep", "0")
-    assert_holds(root, files | {
-        "d/twin": b"old", "d/link": b"same", "d/newer": b"stays", "beside": b"old"
-    })
+    assert_holds(
+        root, files | {"d/twin": b"old", "d/link": b"same", "d/newer": b"stays", "beside": b"old"}
+    )
     volume.check()
 
 
