@@ -69,7 +69,7 @@ void create(const std::string& root, const std::vector<Event>& events) {
   for (size_t i = 0; i < events.size(); ++i) {
     if (i % kFilesPerDirectory == 0) {
       directory = fmt::format("{}/batch-{:05}/", root, i / kFilesPerDirectory);
-      check_call(mkdir(directory.c_str(), 0755) == 0, directory);
+      check_call(mkdir(directory.c_str(), 0755) == 0 || errno == EEXIST, directory);
     }
     const auto& [name, json] = events[i];
     const int file = open((directory + name).c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0644);

@@ -1,0 +1,227 @@
+#!/usr/bin/python3 -B
+"""Measures repacking and history. Each scenario prints its figures and their ratios.
+
+Needs root, for a loop device, and the build that tests/run makes.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from subjects import Subject, ext4_device, run
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+PACKFS = Path(os.environ.get("PACKFS", BUILD / "packfs"))
+CLIENT = BUILD / "tests/bench/bench_client"
+MB = 1e6
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.monotonic()
+    work()
+    return time.monotonic() - started
+
+
+def require(holds: bool, what: str) -> None:
+    if not holds:
+        raise RuntimeError(f"expected {what}")
+
+
+def bytes_in(directory: Path) -> int:
+    return int(run("du", "--summarize", "--block-size=1", directory).split()[0])
+
+
+def rate(phase: str, directory: Path, files: int) -> float:
+    directory.mkdir(exist_ok=True)
+    return files / float(run(CLIENT, phase, directory, str(files)))
+
+
+@dataclass
+class Bench:
+    device: str
+    work: Path
+    arguments: argparse.Namespace
+
+    def __post_init__(self) -> None:
+        self.disk, self.tree = self.work / "disk", self.work / "tree"
+        self.store = self.disk / "store"
+        self.disk.mkdir()
+
+    @contextmanager
+    def packfs(self, options: str = "rw", fresh: bool = False) -> Iterator[Path]:
+        if fresh:
+            with self.ext4():
+                shutil.rmtree(self.store, ignore_errors=True)
+        command: list[str | Path] = [PACKFS, "mount", self.store, self.tree, "-f", "-o", options]
+        with Subject(self.device, self.disk, self.tree, command).mounted_cold():
+            yield self.tree
+
+    @contextmanager
+    def ext4(self) -> Iterator[Path]:
+        with Subject(self.device, self.disk, self.disk / "plain", []).mounted_cold():
+            yield self.disk / "plain"
+
+    def command(self, name: str, *words: str) -> str:
+        return run(PACKFS, name, self.store, *words)
+
+    def status(self) -> Any:
+        return json.loads(self.command("status", "--json"))
+
+
+def shrink(bench: Bench) -> None:
+    """Deletes 90% of the files at random, with history off, and gives no command."""
+    with bench.packfs("keep=0", fresh=True) as tree:
+        rate("create", tree, 200_000)
+        bench.command("flush")
+        paths = sorted(tree.glob("*/*"))
+        for path in random.Random(1).sample(paths, len(paths) * 9 // 10):
+            path.unlink()
+        started = time.monotonic()
+        sizes = [0]
+        while bench.status()["unsealed_bytes"] or sizes[-5:] != sizes[-1:] * 5:
+            time.sleep(1)
+            sizes.append(bench.status()["stored_bytes"])
+        shrunk, waited = bytes_in(bench.store), time.monotonic() - started
+        run("cp", "-a", f"{tree}/.", bench.disk / "survivors")
+    with bench.packfs("keep=0", fresh=True) as tree:
+        run("cp", "-a", f"{bench.disk}/survivors/.", tree)
+        bench.command("flush")
+        fresh = bytes_in(bench.store)
+    print(f"after {waited:.0f} s: {shrunk / MB:.2f} MB; fresh: {fresh / MB:.2f} MB")
+    print(f"ratio {shrunk / fresh:.2f}")
+
+
+def archive(bench: Bench) -> None:
+    """Lands --source, archives it, untars the containers and compares with mksquashfs."""
+    source = Path(bench.arguments.source)
+    with bench.packfs(fresh=True) as tree:
+        run("cp", "-a", f"{source}/.", tree)
+    with bench.ext4():
+        landed, files = bytes_in(bench.store), len(list(bench.store.glob("**/*")))
+        print(f"landed: {landed / MB:.1f} MB in {files} files, {landed / bytes_in(source):.1%}")
+        seconds = timed(lambda: bench.command("compact", "--full", "--archive"))
+        bench.command("clean", "--keep", "0")
+        ours = bytes_in(bench.store)
+        print(bench.command("status"))
+        (out := bench.work / "untarred").mkdir()
+        for container in sorted(bench.store.glob("containers/*")):
+            run("tar", "-xpf", container, "-C", out)
+    differences = run("rsync", "-naHci", "--delete", f"{source}/", out)
+    require(not differences, f"tar to restore the tree, not\n{differences[:1000]}")
+    image = bench.work / "squashfs"
+    peer_seconds = timed(lambda: run("mksquashfs", source, image, "-comp", "zstd", "-no-progress"))
+    theirs = image.stat().st_size
+    print(f"archived: {ours / MB:.1f} MB in {seconds:.0f} s")
+    print(f"mksquashfs: {theirs / MB:.1f} MB in {peer_seconds:.0f} s; ratio {ours / theirs:.3f}")
+
+
+def during_repack(bench: Bench) -> None:
+    """Creates and reads beside a background repack, and without one, in turns."""
+    files = 40_000
+
+    def moved() -> int:
+        commits = json.loads(bench.command("log", "--json"))["commits"]
+        return sum(commit["bytes"] for commit in commits if commit["kind"] == "repack")
+
+    # Many small containers, which repacking will take a while to merge.
+    with bench.packfs("repack=off,block-size=1M", fresh=True) as tree:
+        rate("create", tree / "events", files)
+        sample = b"".join(path.read_bytes() for path in tree.glob("events/*/*"))
+        for copy in range(100):
+            (folder := tree / f"bulk-{copy}").mkdir()
+            for start in range(0, len(sample), 2**17):
+                (folder / str(start)).write_bytes(sample[start : start + 2**17])
+    phases = [("create", "new-{}"), ("read", "events")]
+    for phase, folder in phases:
+        rates: dict[str, list[float]] = {"off": [], "on": []}
+        speeds = []
+        for turn, repack in enumerate(["off", "on"] * bench.arguments.repeats):
+            # Small blocks make commits frequent, and only commits show what has been moved.
+            with bench.packfs(f"repack={repack},block-size=8M") as tree:
+                before = moved()
+                while repack == "on" and moved() == before:
+                    time.sleep(0.05)
+                before = moved()
+                rates[repack].append(rate(phase, tree / folder.format(turn), files))
+                speeds += [(moved() - before) / (files / rates["on"][-1])] if repack == "on" else []
+        alone, beside = (statistics.median(rates[key]) for key in ("off", "on"))
+        print(f"{phase}: {alone:,.0f} files/s alone, {beside:,.0f} beside a repack that moves")
+        print(f"  {statistics.median(speeds) / MB:.0f} MB/s; ratio {beside / alone:.2f}")
+
+
+def history(bench: Bench) -> None:
+    """On --files files: a snapshot, and finding 1,000 new files by the feed and by find."""
+    files = bench.arguments.files
+    with bench.ext4() as plain:
+        rate("create", plain / "old", files)
+        time.sleep(0.1)
+        (plain / "stamp").touch()
+        time.sleep(0.1)
+        rate("create", plain / "new", 1000)
+    with bench.packfs(fresh=True) as tree:
+        rate("create", tree / "old", files)
+        creating = timed(lambda: run(PACKFS, "snapshot", "create", tree, "before"))
+        rate("create", tree / "new", 1000)
+    with bench.packfs() as tree:
+        first = tree / ".packfs/snapshots/before/old/batch-00000"
+        opening = timed(lambda: next(first.iterdir()).read_bytes())
+    found: list[str] = []
+    with bench.packfs():
+        feed = timed(lambda: found.append(bench.command("changes", "--since", "before", "--null")))
+    with bench.ext4() as plain:
+        newer = ("find", plain, "-type", "f", "-newer", plain / "stamp", "-print0")
+        find = timed(lambda: found.append(run(*newer)))
+    require([each.count("\0") for each in found] == [1000, 1000], "1,000 new files from each")
+    print(f"snapshot: created in {creating:.2f} s, opened cold in {opening:.3f} s")
+    print(f"1,000 new files: feed {feed:.3f} s, find {find:.1f} s; ratio {find / feed:.0f}")
+
+
+def history_cost(bench: Bench) -> None:
+    """Creates files and overwrites them, commits included, with history and feed on and off."""
+    files = 50_000
+    seconds: dict[str, list[float]] = {"rw": [], "keep=0,keep-feed=0": []}
+    for _ in range(bench.arguments.repeats):
+        for options, results in seconds.items():
+            with bench.packfs(options, fresh=True) as tree:
+                results.append(0)
+                for _ in ("create", "overwrite"):
+                    results[-1] += files / rate("create", tree, files)
+                    results[-1] += timed(lambda: bench.command("flush"))
+    on, off = seconds.values()
+    print("with history:", *(f"{each:.1f}" for each in on), "s")
+    print("without:", *(f"{each:.1f}" for each in off), "s")
+    print(f"ratio of medians {statistics.median(on) / statistics.median(off):.3f}")
+
+
+def main() -> None:
+    scenarios = {f.__name__: f for f in (shrink, archive, during_repack, history, history_cost)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", choices=scenarios)
+    parser.add_argument("--source", help="for archive: a tree, such as the Linux source")
+    parser.add_argument("--files", type=int, default=1_000_000, help="sizes the disk, too")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--directory", default="/var/tmp", help="where the disk image goes")
+    arguments = parser.parse_args()
+    if os.geteuid() != 0:
+        parser.error("run this as root: it mounts a disk image")
+    if arguments.scenario == "archive" and not arguments.source:
+        parser.error("archive needs --source")
+    with (
+        tempfile.TemporaryDirectory(dir=arguments.directory) as work,
+        ext4_device(Path(work, "image"), arguments.files) as device,
+    ):
+        scenarios[arguments.scenario](Bench(device, Path(work), arguments))
+
+
+if __name__ == "__main__":
+    main()
