@@ -116,7 +116,6 @@ Status Catalog::mend_index() {
 
 Status Catalog::find_leftovers() {
   const State::Pointer current = state();
-  TRY(store_.remove_unfinished(run_format::kFolder));
   TRY(store_.remove_unfinished(container_format::kFolder));
   log_failure(current->timeline().remove_covered(store_));
 

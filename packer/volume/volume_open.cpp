@@ -45,6 +45,8 @@ Status Volume::load(const VolumeOptions& options) {
       if (recovered || TRY(Timeline::list(*store_)) == before) return recovered;
     }
   }
+  // This makes a killed writer's last commit durable, before the index or the log relies on it.
+  TRY(store_->remove_unfinished(run_format::kFolder));
   TRY(recover(file.store_id, options));
   TRY(catalog_->find_leftovers());
   // None of these is needed to serve the tree, and a full disk may refuse them all.
