@@ -8,7 +8,8 @@ namespace {
 
 constexpr std::string_view kWorkload =
     "mkdir create create sync create symlink seal write link sync rename create write seal "
-    "remove truncate create sync write seal switch-history create keep-house write sync compact "
+    "remove truncate create sync write seal snapshot switch-history create keep-house write sync "
+    "compact "
     "remove "
     "write "
     "clean create sync write compact-full punch sync xattr restart create sync";
@@ -24,9 +25,10 @@ bool until_crash(Model& model, uint64_t operations, const std::function<void()>&
   return model.store.disk->crashed();
 }
 
-void run_workload(Model& model, uint64_t seed) {
+void run_workload(Model& model, std::string_view workload) {
+  uint64_t seed = 100;
   model.recover();
-  for (const std::string_view name : split(kWorkload, ' ')) named_step(name, ++seed).run(model);
+  for (const std::string_view name : split(workload, ' ')) named_step(name, ++seed).run(model);
 }
 
 // Way 0 is a kill. The others are power cuts that keep nothing, or ever more, of what is unsynced.
@@ -50,7 +52,7 @@ TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
   uint64_t point = 0;
   for (;; ++point) {
     Model crashed(small_settings());
-    if (!until_crash(crashed, point, [&] { run_workload(crashed, 100); })) break;
+    if (!until_crash(crashed, point, [&] { run_workload(crashed, kWorkload); })) break;
     crashed.kill();
     for (uint64_t way = 0; way < kWays; ++way) {
       SCOPED_TRACE(fmt::format("operation {}, way {}", point, way));
@@ -76,6 +78,25 @@ TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
   }
   RecordProperty("operations", static_cast<int>(point));
   EXPECT_GT(point, 300U);
+}
+
+// After a kill, recovery sees what is not durable yet, and must not build on it before it is.
+TEST(Crash, APowerCutAnywhereInTheRecoveryFromAKill) {
+  const bool everywhere = number_from_environment("PACKFS_CRASH_EVERYWHERE", 0) != 0;
+  const std::string_view workload = everywhere ? kWorkload : "create seal";
+  Model created(small_settings());
+  created.recover();
+  for (uint64_t point = everywhere ? 0 : created.store.disk->operations();; ++point) {
+    Model killed(small_settings());
+    if (!until_crash(killed, point, [&] { run_workload(killed, workload); })) break;
+    killed.kill();
+    for (uint64_t second = 0;; ++second) {
+      Model twice = killed;
+      if (!until_crash(twice, second, [&] { twice.recover(); })) break;
+      twice.power_cut(0);
+      ASSERT_NO_THROW(twice.recover()) << "operation " << point << ", then " << second;
+    }
+  }
 }
 
 }  // namespace

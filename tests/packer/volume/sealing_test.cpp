@@ -11,7 +11,7 @@ size_t damaged_segments(const TestStore& store) {
 }
 
 TEST(Sealing, AppendsDoNotCopyMoreThanTheDiskHolds) {
-  TestStore store({{"keep", "1d"}});
+  TestStore store(Overrides{{"keep", "1d"}});
   store.disk->set_capacity(32 * kMiB);
   must(store.open());
   Files files = noise_files("f", 50, 400 * kKiB);
