@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "base/calendar.h"
 #include "base/text.h"
 #include "index/acl.h"
 #include "index/change.h"
 #include "index/ledger.h"
 #include "index/tree.h"
+#include "packer/history/partition_date.h"
+#include "packer/volume/feed_format.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/expect.h"
 #include "tests/support/tables.h"
@@ -68,11 +71,19 @@ void text(Input& input) {
   }
   require(std::ranges::none_of(printable(typed), [](uint8_t byte) { return byte < ' '; }),
           "control characters are escaped");
+  const Time now{1'800'000'000};
+  const auto time = parse_time(typed, now);
+  if (time && *time && (*time)->seconds >= 0 && (*time)->seconds < 100 * now.seconds) {
+    require(must(parse_time(format_time(**time), now)).value().seconds == (*time)->seconds,
+            "a time parses back");
+  }
+  require(partition_end(typed).value_or(0) >= 0, "a partition ends after 1970");
 }
 
 void records(Input& input) {
   const std::string bytes = input.ConsumeRemainingBytesAsString();
   check_record<Head>(bytes);
+  check_record<std::vector<Event>>(bytes);
   check_record<Content>(bytes);
   check_record<Container>(bytes);
   check_record<Snapshot>(bytes);

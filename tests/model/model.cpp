@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "index/history.h"
+#include "packer/history/snapshots.h"
 
 namespace packfs::model {
 
@@ -72,6 +72,27 @@ void Model::note_commits() {
   }
 }
 
+void Model::commit_changes(const Paths& expected, const std::function<Status()>& work) {
+  durably(volume().seal());
+  must(work());
+  Reference found = observe(volume(), [&] { return volume().view(); });
+  if (paths_of(found) != expected) require_none("the commit left another tree than expected");
+  commits_[store.state()->commit()] = found.without_orphans();
+  passed_.clear();
+  passed_[store.state()->head().log_position] = found.without_orphans();
+  advance(std::move(found));
+}
+
+std::set<CommitNumber> Model::retained() const {
+  const State::Pointer state = store.state();
+  std::set<CommitNumber> numbers;
+  for (CommitNumber number = state->head().oldest_state; number <= state->commit(); ++number) {
+    numbers.insert(number);
+  }
+  for (const Snapshot& snapshot : must(list_snapshots(*state))) numbers.insert(snapshot.commit);
+  return numbers;
+}
+
 void Model::kill() { store.kill(); }
 
 void Model::power_cut(uint64_t seed) {
@@ -105,9 +126,7 @@ void Model::compare() const {
 }
 
 void Model::compare_commit(CommitNumber number) const {
-  const State::Pointer state = store.state();
-  const auto past = std::make_shared<PastTable>(state, number);
-  const Reference found = observe(volume(), [&] { return View(past, {state}); });
+  const Reference found = observe(volume(), [&] { return must(volume().view_at(number)); });
   require_none(difference(commits_.at(number), found.without_orphans()));
 }
 

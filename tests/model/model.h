@@ -29,6 +29,9 @@ class Model {
   // Notes the commits made since the last call.
   void note_commits();
 
+  // For work that commits changes of its own, once all is sealed. It must leave `expected`.
+  void commit_changes(const Paths& expected, const std::function<Status()>& work);
+
   void kill();
   void power_cut(uint64_t seed);
   // Opens the store, and goes on from the tree it shows, which must be one that it may show.
@@ -36,6 +39,8 @@ class Model {
 
   void compare() const;
   void compare_commit(CommitNumber number) const;
+  // The commits that are retained or have a snapshot.
+  std::set<CommitNumber> retained() const;
 
   TestStore store;
 

@@ -4,6 +4,7 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
+#include "tests/model/feed_replay.h"
 #include "tests/model/operations.h"
 
 namespace packfs::model {
@@ -34,6 +35,12 @@ TEST(Model, TheVolumeFollowsTheReference) {
       model.compare();
     }
     require_none(model.store.is_sound().message());
+    model.note_commits();
+    for (const CommitNumber number : model.retained()) model.compare_commit(number);
+    const Head head = model.store.state()->head();
+    for (CommitNumber number = head.commit.number; number > head.feed_after; --number) {
+      replay_feed(model, number);
+    }
   };
   rc::detail::TestParams params;
   params.seed = number_from_environment("PACKFS_MODEL_SEED", 1);

@@ -5,6 +5,7 @@
 #include "packer/maintenance/checkpoint.h"
 #include "packer/maintenance/clean.h"
 #include "packer/maintenance/housekeeper.h"
+#include "tests/model/history_operations.h"
 
 namespace packfs::model {
 namespace {
@@ -138,11 +139,6 @@ void read_range(Model& model, Dice& dice) {
   }
 }
 
-void read_past(Model& model, Dice& dice) {
-  const Head head = model.store.state()->head();
-  model.compare_commit(head.commit.number - dice.below(head.commit.number - head.oldest_state + 1));
-}
-
 void sync(Model& model, Dice& /*dice*/) { model.durably(model.volume().sync()); }
 void seal(Model& model, Dice& /*dice*/) { model.durably(model.volume().seal()); }
 
@@ -246,6 +242,10 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"release", kChange, 4, release},
     {"read", kChange, 6, read_range},
     {"read-past", kChange, 6, read_past},
+    {"snapshot", kUpkeep, 4, take_snapshot},
+    {"delete-snapshot", kUpkeep, 2, drop_snapshot},
+    {"restore", kCommit, 5, restore_path},
+    {"expire", kCommit, 1, expire_by_mtime},
     {"sync", kUpkeep, 6, sync},
     {"seal", kUpkeep, 20, seal},
     {"jump-clock", kUpkeep, 4, jump_clock},

@@ -24,7 +24,7 @@ class Dice {
 
 // To add one, write its function and list it in operations.cpp.
 struct Operation {
-  enum class Kind : uint8_t { kChange, kUpkeep, kRestart };
+  enum class Kind : uint8_t { kChange, kUpkeep, kCommit, kRestart };
 
   std::string_view name;
   Kind kind;

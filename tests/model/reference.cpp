@@ -228,6 +228,20 @@ Reference Reference::without_orphans(const std::set<Ino>& but) const {
   return named;
 }
 
+Paths paths_of(const Reference& tree) {
+  Paths paths;
+  for (const auto& [directory, parent] : tree.directories()) {
+    for (const auto& [name, ino] : tree.nodes.at(parent).entries) {
+      Node& node = paths[join_path(directory, name)] = tree.nodes.at(ino);
+      node.links = 0;
+      node.atime = node.ctime = {};
+      node.entries.clear();
+      if (S_ISDIR(node.mode)) node.mtime = {};
+    }
+  }
+  return paths;
+}
+
 Reference observe(Volume& volume, const std::function<View()>& view) {
   Reference found;
   std::vector<Ino> waiting = must(view().tree().orphans());

@@ -39,6 +39,10 @@ struct Reference {
   Reference without_orphans(const std::set<Ino>& but = {}) const;
 };
 
+// The named nodes by path, without what a copy of them would not keep.
+using Paths = std::map<std::string, Node>;
+Paths paths_of(const Reference& tree);
+
 // All that `view` shows, read as a user would.
 Reference observe(Volume& volume, const std::function<View()>& view);
 
