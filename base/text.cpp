@@ -115,10 +115,15 @@ std::string format_duration(uint64_t seconds) {
 }
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    // The last is a no-break space, which comes with text pasted from a web page.
+    for (const std::string_view space : {" ", "\t", "\r", "\n", "\xc2\xa0"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
 }
 
 std::string lower_case(std::string_view text) {

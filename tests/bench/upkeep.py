@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from subjects import Subject, ext4_device, run
 
@@ -74,8 +73,8 @@ class Bench:
     def command(self, name: str, *words: str) -> str:
         return run(PACKFS, name, self.store, *words)
 
-    def status(self) -> Any:
-        return json.loads(self.command("status", "--json"))
+    def status(self, field: str) -> int:
+        return int(json.loads(self.command("status", "--json"))[field])
 
 
 def shrink(bench: Bench) -> None:
@@ -88,9 +87,9 @@ def shrink(bench: Bench) -> None:
             path.unlink()
         started = time.monotonic()
         sizes = [0]
-        while bench.status()["unsealed_bytes"] or sizes[-5:] != sizes[-1:] * 5:
+        while bench.status("unsealed_bytes") or sizes[-5:] != sizes[-1:] * 5:
             time.sleep(1)
-            sizes.append(bench.status()["stored_bytes"])
+            sizes.append(bench.status("stored_bytes"))
         shrunk, waited = bytes_in(bench.store), time.monotonic() - started
         run("cp", "-a", f"{tree}/.", bench.disk / "survivors")
     with bench.packfs("keep=0", fresh=True) as tree:

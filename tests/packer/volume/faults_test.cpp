@@ -276,6 +276,7 @@ TEST_F(VolumeTest, ASettingIsStoredOnlyIfItIsValid) {
 }
 
 TEST(SettingsFile, IsReadAsEditorsWriteIt) {
+  EXPECT_EQ(must(parse_settings_file("format\xc2\xa0= 1\nlevel =\xc2\xa0 7")).settings.level, 7U);
   const SettingsFile file = must(parse_settings_file(
       "\xef\xbb\xbf# mine\r\nformat=1\r\n\r\n ID = ff \r\nBlock-Size = \"64 mb\" # why\r"
       "repack = Off\ndead-share = 30%\nrepack-window = '22:00-6'\nkeep = 1h 30m"));
