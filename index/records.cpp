@@ -16,6 +16,11 @@ class DifferenceWriter {
     plain(static_cast<int64_t>(static_cast<uint64_t>(value) - static_cast<uint64_t>(base)));
   }
 
+  // For what is either equal to the base or unrelated to it.
+  void same_or_plain(uint32_t value, uint32_t base) {
+    plain(value == base ? 0 : uint64_t{value} + 1);
+  }
+
   std::string bytes;
 };
 
@@ -32,6 +37,10 @@ class DifferenceReader {
     int64_t difference = 0;
     plain(difference);
     value = static_cast<T>(static_cast<uint64_t>(base) + static_cast<uint64_t>(difference));
+  }
+  void same_or_plain(uint32_t& value, uint32_t base) {
+    const uint64_t stored = in_.varint();
+    value = stored == 0 ? base : static_cast<uint32_t>(stored - 1);
   }
   Status finish() const {
     if (!in_.finished()) return fail(kDamaged, "a record of the tree is malformed");
@@ -65,8 +74,8 @@ void code_inode(Coder& coder, InodeType& inode) {
   coder.relative(inode.allocated, inode.size);
   coder.relative(inode.head.length, inode.size);
   coder.plain(inode.ctime.nanos);
-  coder.relative(inode.mtime.nanos, inode.ctime.nanos);
-  coder.relative(inode.atime.nanos, inode.ctime.nanos);
+  coder.same_or_plain(inode.mtime.nanos, inode.ctime.nanos);
+  coder.same_or_plain(inode.atime.nanos, inode.ctime.nanos);
 }
 
 }  // namespace

@@ -30,8 +30,8 @@ struct Settings {
   uint64_t merge_commits = 120;
   uint64_t dead_percent = 25;
   uint64_t fold_extents = 64;
-  uint64_t archive_frame_bytes = kMiB;
-  uint64_t archive_level = 9;
+  uint64_t archive_frame_bytes = 2 * kMiB;
+  uint64_t archive_level = 10;
   uint64_t archive_age_seconds = 0;
   uint64_t keep_seconds = kDay;
   uint64_t keep_commits = 0;
