@@ -90,6 +90,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   Filesystem filesystem{*volume, Nodes(*volume, TRY(commit_to_show(*volume, options.as_of)))};
   volume->set_invalidator(
       [&](Ino ino, std::string_view name) { filesystem.invalidate(ino, name); });
+  volume->set_room_maker([&] { return Housekeeper(*volume).make_room(); });
   std::optional<Background> background;
   std::optional<Daemon> daemon;
   std::unique_ptr<ControlServer> control;

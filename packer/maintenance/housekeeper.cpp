@@ -52,6 +52,16 @@ Status Housekeeper::run(const Progress& progress) {
   return {};
 }
 
+Status Housekeeper::make_room() {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+  const auto turn = TRY(volume_.maintenance_turn().take([&]() -> Status {
+    if (std::chrono::steady_clock::now() < deadline) return {};
+    return fail(EBUSY, "the disk is full, and other work keeps space from being freed");
+  }));
+  TRY(clean_if_due(no_progress));
+  return repack_if_due(no_progress);
+}
+
 Status Housekeeper::expire_if_due(const Progress& progress) {
   for (const ExpiryRule& rule : TRY(standing_rules(*volume_.catalog().state()))) {
     int64_t& next = next_expiry_seconds_[encode(rule)];

@@ -13,6 +13,10 @@ class Housekeeper {
   // One round. Quick, and writes nothing, if nothing is due.
   Status run(const Progress& progress);
 
+  // For a writer on a full disk: only what frees space, at once. It gives up if other work keeps
+  // the turn, as that may be waiting for the writer.
+  Status make_room();
+
   // Whether the settings let repacking run at this time.
   bool may_repack() const;
   // Everything that it has repacked so far.

@@ -99,6 +99,12 @@ Status Volume::make_way(const Change& change, uint64_t data_bytes) {
   if (!adds || admitted()) return {};
   // Sealing frees the log, and the containers of deleted files.
   if (seal_while([&] { return unsealed().bytes > 0; }) && admitted()) return {};
+  const std::lock_guard making_room(room_mutex_);
+  if (make_room_ && made_room_at_ != catalog_->state()->commit()) {
+    log_failure(make_room_());
+    made_room_at_ = catalog_->state()->commit();
+  }
+  if (admitted()) return {};
   return fail(ENOSPC, "the disk of {} is full", directory_.path());
 }
 

@@ -64,6 +64,9 @@ class Volume {
   // a cache must forget. Set it before any other thread uses the volume.
   using Invalidator = std::function<void(Ino ino, std::string_view name)>;
   void set_invalidator(Invalidator invalidator) { invalidator_ = std::move(invalidator); }
+  // Asked to free space before a writer is refused, once for each commit. Set it before any other
+  // thread uses the volume.
+  void set_room_maker(std::function<Status()> make_room) { make_room_ = std::move(make_room); }
   // Commits keep history, whatever the settings say, for as long as the result is held.
   std::shared_ptr<void> hold_history();
   // Runs `work` while no commit is under way, then moves to the state that it leaves.
@@ -123,8 +126,11 @@ class Volume {
   std::unique_ptr<ContentReader> reader_;
   SpaceGuard space_;
   Invalidator invalidator_;
+  std::function<Status()> make_room_;
 
   // Locks are taken in this order, and those of the parts above after them.
+  std::mutex room_mutex_;
+  std::optional<CommitNumber> made_room_at_;
   Turn maintenance_turn_;
   std::mutex commit_mutex_;
   uint64_t damaged_log_end_ = 0;  // segments up to here are kept, not deleted

@@ -79,7 +79,8 @@ class Bench:
 
 def shrink(bench: Bench) -> None:
     """Deletes 90% of the files at random, with history off, and gives no command."""
-    with bench.packfs("keep=0", fresh=True) as tree:
+    options = f"keep=0,keep-feed={bench.arguments.keep_feed},seal-age=5s"
+    with bench.packfs(options, fresh=True) as tree:
         rate("create", tree, 200_000)
         bench.command("flush")
         paths = sorted(tree.glob("*/*"))
@@ -92,7 +93,7 @@ def shrink(bench: Bench) -> None:
             sizes.append(bench.status("stored_bytes"))
         shrunk, waited = bytes_in(bench.store), time.monotonic() - started
         run("cp", "-a", f"{tree}/.", bench.disk / "survivors")
-    with bench.packfs("keep=0", fresh=True) as tree:
+    with bench.packfs(options, fresh=True) as tree:
         run("cp", "-a", f"{bench.disk}/survivors/.", tree)
         bench.command("flush")
         fresh = bytes_in(bench.store)
@@ -207,6 +208,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", choices=scenarios)
     parser.add_argument("--source", help="for archive: a tree, such as the Linux source")
+    parser.add_argument("--keep-feed", default="0", help="for shrink: that setting")
     parser.add_argument("--files", type=int, default=1_000_000, help="sizes the disk, too")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--directory", default="/var/tmp", help="where the disk image goes")

@@ -82,6 +82,18 @@ def test_deleting_frees_a_full_disk(volume_on_disk, disk):
     volume_on_disk.check()
 
 
+def test_history_is_given_up_before_a_writer_is_refused(volume_on_disk, capfd):
+    root = volume_on_disk.mount()
+    data = noise(os.statvfs(root).f_bavail * 4096 // 4)
+    (root / "file").write_bytes(data[:1000])
+    packfs("snapshot", "create", root, "kept")
+    for _ in range(8):
+        (root / "file").write_bytes(data)
+        volume_on_disk.flush()
+    assert (root / ".packfs/snapshots/kept/file").read_bytes() == data[:1000]
+    assert "history was given up" in capfd.readouterr().err
+
+
 def test_a_disk_filled_by_another_program(volume_on_disk, disk):
     root = volume_on_disk.mount(BUSY)
     write_files(root / "before", FILES)
