@@ -37,8 +37,8 @@ Result<FeedQuery> query_from(const Session& session) {
   const Arguments& arguments = session.arguments;
   const State::Pointer state = session.volume.catalog().state();
   const auto when = [&](std::string_view name) {
-    return as_usage(
-        resolve_when(*state, arguments.get(name), session.volume.now(), /*or_start=*/true));
+    return as_usage(resolve_when(*state, arguments.get(name), session.volume.now(),
+                                 /*as_start=*/name == "--since"));
   };
   FeedQuery query{
       .filter = {TRY(session.path()), arguments.all("--include"), arguments.all("--exclude")}};

@@ -6,20 +6,21 @@
 namespace packfs {
 namespace {
 
-Result<CommitNumber> commit_at(const State& state, Time time, bool or_start) {
+Result<CommitNumber> commit_at(const State& state, Time time, bool as_start) {
   std::optional<Commit> oldest, found;
   TRY(state.scan(keys::kCommits, [&](auto, std::string_view value) -> Result<bool> {
     const Commit commit = TRY(decode<Commit>(value));
     if (!oldest) oldest = commit;
-    // Times are shown in whole seconds, and a time as shown must find its commit.
+    // Times are shown in whole seconds, and a time as shown must find its commit. But a range
+    // must not skip what was committed within its first second.
     const bool by_then =
-        time.nanos == 0 ? commit.time.seconds <= time.seconds : commit.time <= time;
+        time.nanos == 0 && !as_start ? commit.time.seconds <= time.seconds : commit.time <= time;
     if (by_then) found = commit;
     return by_then;
   }));
   if (found) return found->number;
   if (!oldest) return fail(kDamaged, "the list of commits is missing");
-  if (oldest->number == 0 && or_start) return 0;
+  if (oldest->number == 0 && as_start) return 0;
   return fail(ERANGE, "{} is before the oldest commit that is still known, {} at {}",
               format_time(time), oldest->number, format_time(oldest->time));
 }
@@ -27,7 +28,7 @@ Result<CommitNumber> commit_at(const State& state, Time time, bool or_start) {
 }  // namespace
 
 Result<CommitNumber> resolve_when(const State& state, std::string_view when, Time now,
-                                  bool or_start) {
+                                  bool as_start) {
   std::string_view text = trim(when);
   std::string_view only;
   for (const std::string_view prefix : {"commit:", "snapshot:", "time:"}) {
@@ -53,7 +54,7 @@ Result<CommitNumber> resolve_when(const State& state, std::string_view when, Tim
                 "there is no commit {}, as the last is {}; a date is written like 2026-12-25",
                 *number, state.commit());
   }
-  if (const auto moment = TRY(time)) return commit_at(state, *moment, or_start);
+  if (const auto moment = TRY(time)) return commit_at(state, *moment, as_start);
 
   const auto snapshots = TRY(all_records<Snapshot>(state, keys::kSnapshots));
   std::vector<std::string_view> names{"latest"};

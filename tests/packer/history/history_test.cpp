@@ -91,6 +91,14 @@ TEST_F(History, WhenNamesOneCommit) {
   EXPECT_EQ(error_code(when("3h ago")), ERANGE);
 }
 
+TEST_F(History, ARangeSkipsNothingOfItsFirstSecond) {
+  store.now = {store.now.seconds + 10, 500};
+  land({{"a", "1"}}, 0);
+  const std::string shown = format_time(store.now);
+  EXPECT_EQ(must(when(shown)), 1U);
+  EXPECT_EQ(must(resolve_when(*store.state(), shown, store.now, /*as_start=*/true)), 0U);
+}
+
 TEST_F(History, OnlyDatesMakeAPartitionOld) {
   const auto end = [](std::string_view path) {
     const auto seconds = partition_end(path);
