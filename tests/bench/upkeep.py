@@ -138,9 +138,9 @@ def during_repack(bench: Bench) -> None:
         rate("create", tree / "events", files)
         sample = b"".join(path.read_bytes() for path in tree.glob("events/*/*"))
         for copy in range(100):
-            (folder := tree / f"bulk-{copy}").mkdir()
+            (bulk := tree / f"bulk-{copy}").mkdir()
             for start in range(0, len(sample), 2**17):
-                (folder / str(start)).write_bytes(sample[start : start + 2**17])
+                (bulk / str(start)).write_bytes(sample[start : start + 2**17])
     phases = [("create", "new-{}"), ("read", "events")]
     for phase, folder in phases:
         rates: dict[str, list[float]] = {"off": [], "on": []}
@@ -170,6 +170,8 @@ def history(bench: Bench) -> None:
         rate("create", plain / "new", 1000)
     with bench.packfs(fresh=True) as tree:
         rate("create", tree / "old", files)
+        sealing = timed(lambda: run(PACKFS, "snapshot", "create", tree, "at-once"))
+        (tree / "old/one-more").touch()
         creating = timed(lambda: run(PACKFS, "snapshot", "create", tree, "before"))
         rate("create", tree / "new", 1000)
     with bench.packfs() as tree:
@@ -183,6 +185,7 @@ def history(bench: Bench) -> None:
         find = timed(lambda: found.append(run(*newer)))
     require([each.count("\0") for each in found] == [1000, 1000], "1,000 new files from each")
     print(f"snapshot: created in {creating:.2f} s, opened cold in {opening:.3f} s")
+    print(f"snapshot straight after the writer, with its backlog to seal: {sealing:.2f} s")
     print(f"1,000 new files: feed {feed:.3f} s, find {find:.1f} s; ratio {find / feed:.0f}")
 
 
