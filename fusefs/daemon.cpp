@@ -120,7 +120,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   }
   fuse_session_unmount(session.get());
   TRY(started);
-  const Status closed = volume->close();
+  Status closed = volume->close();
   // What could not be committed must at least be safe in the log.
   if (!closed) log_failure(volume->sync());
   return closed;

@@ -76,7 +76,7 @@ Result<int> consume_feed(const Arguments& arguments, Console& console, const Run
     Arguments request = arguments;
     if (position) request.given.push_back({std::string(kPositionArgument), *position});
     PositionConsole listener(console, follows);
-    const auto status = run_on_store(request, listener);
+    auto status = run_on_store(request, listener);
     // A follower outlives a restart of the daemon.
     if (!(follows && status.failed_with(ECONNRESET))) {
       if (TRY(status) != 0) return status;

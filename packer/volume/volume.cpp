@@ -91,7 +91,7 @@ Status Volume::make_way(const Change& change, uint64_t data_bytes) {
   if (read_only()) return fail(EROFS, "{} is open read-only", directory_.path());
   const bool adds = adds_data(change);
   if (is_full(2)) {
-    const Status sealed = seal_while([&] { return is_full(2); });
+    Status sealed = seal_while([&] { return is_full(2); });
     // If sealing fails for want of space, deletes are the way out.
     if (!sealed && (adds || is_full(4))) return sealed;
   }

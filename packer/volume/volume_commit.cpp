@@ -140,7 +140,7 @@ Status Volume::commit_exclusively(CommitKind kind, const Edit& edit,
     if (keys::parse_tree(key).ino < first_new) keys.push_back(key);
   }
   TRY(record_feed(draft, settings().keep_feed_seconds > 0));
-  const Status published = publish(draft);
+  Status published = publish(draft);
   tree_in_doubt_ = true;
   if (published) stale_keys = std::move(keys);
   log_failure(follow_catalog());
