@@ -1,0 +1,57 @@
+#pragma once
+
+// How trees pass between packfs and other formats: as a sequence of items, each with its bytes.
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/clock.h"
+
+namespace packfs {
+
+// A file, directory, link or special file.
+struct Item {
+  // Relative, with no empty name, no NUL, and no "." or "..". The top itself is "".
+  std::string path;
+  uint32_t mode = 0;  // with the type
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  Time atime, mtime;
+  uint64_t size = 0;  // of a file; a source that learns it only by reading gives 0
+  uint64_t device = 0;
+  std::string target;                         // of a symbolic link
+  std::optional<std::string> link_to;         // makes it a further name of that earlier item
+  std::map<std::string, std::string> xattrs;  // ACLs too, in Linux's form (index/acl.h)
+  // If not empty, why a source cannot give this item. Only `path` is set then, and may be anything.
+  std::string problem;
+};
+
+// Bytes of a file. What no piece covers is a hole.
+struct Piece {
+  uint64_t offset = 0;
+  std::string_view bytes;
+};
+
+// Parents may be missing or come late, and a name may come again. Not thread-safe.
+class Source {
+ public:
+  // In any unit that grows evenly with the work. A total of 0 is unknown.
+  struct Position {
+    uint64_t done = 0;
+    uint64_t total = 0;
+  };
+
+  virtual ~Source() = default;
+
+  // Passes over what is left of the current item. Nothing at the end; a failure ends it all.
+  virtual Result<std::optional<Item>> next() = 0;
+  // The next piece of the current file, at most 4 MiB, after the last and valid until the next
+  // call. At the end, an empty one whose offset is the file's size. A failure costs this item only.
+  virtual Result<Piece> read() = 0;
+  virtual Position position() const = 0;
+  // Says that the current item was not taken, so that no later one should be a link to it.
+  virtual void decline() {}
+};
+
+}  // namespace packfs
