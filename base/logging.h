@@ -2,6 +2,7 @@
 
 // Messages for the operator. They go to standard error until redirected. Thread-safe.
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,9 @@
 
 namespace packfs {
 
+enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError };
+
+void log_debug(std::string_view message);
 void log_info(std::string_view message);
 void log_warning(std::string_view message);
 void log_error(std::string_view message);
@@ -16,8 +20,16 @@ void log_error(std::string_view message);
 // For work whose failure has no caller to go to.
 void log_failure(const Status& status);
 
-// Call these before any thread starts.
+// How many messages of that level there have been, shown or not.
+uint64_t logged_count(LogLevel level);
+
+// "debug", "info", "warning" or "error". Fails with EINVAL.
+Result<LogLevel> parse_log_level(std::string_view name);
+
+// Call these before any thread starts. The level starts as kInfo.
+void set_log_level(LogLevel least);
 void log_to_syslog();
+// The file may be rotated at any time. What cannot be written to it goes to syslog.
 Status log_to_file(const std::string& path);
 
 }  // namespace packfs

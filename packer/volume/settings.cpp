@@ -73,6 +73,10 @@ const std::vector<Setting> kSettings{
      "how long the change feed is kept"},
     {"feed-group", Text{&Settings::feed_group, check_group},
      "a group whose members may read the feed of a mounted store"},
+    {"scrub-interval", Number{&Settings::scrub_interval_seconds, kDuration, 0, kCentury},
+     "how often a mount reads every stored byte, to find rot; 0 means never"},
+    {"scrub-rate", Number{&Settings::scrub_bytes_per_second, kSize, 0, 1024 * kGiB},
+     "stored bytes that the scrub reads in a second; 0 means no limit"},
 };
 
 std::string format_number(Setting::Kind kind, uint64_t value) {

@@ -37,6 +37,8 @@ struct Settings {
   uint64_t keep_commits = 0;
   uint64_t keep_feed_seconds = 7 * kDay;
   std::string feed_group;
+  uint64_t scrub_interval_seconds = 30 * kDay;
+  uint64_t scrub_bytes_per_second = 8 * kMiB;
 
   bool keeps_history() const { return keep_seconds > 0 || keep_commits > 0; }
 };
