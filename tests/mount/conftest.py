@@ -4,17 +4,31 @@ import os
 import signal
 import tempfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
 from commands import mounts_under, run
 from disk_image import DiskImage
+from proxy import Mock, Proxy
+from servers import LOOPBACK, SERVERS, Hdfs, Minio
+from store_client import StoreClient
 from volume import BUSY, Volume
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "installed_servers" in item.fixturenames:
+            item.add_marker("servers")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("servers") and not (SERVERS / "hdfs/classpath").exists():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "run tests/servers/install"
+        )
     if item.get_closest_marker("root") and os.geteuid() != 0:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs root")
 
@@ -80,3 +94,69 @@ def disk(work):
 @pytest.fixture
 def volume_on_disk(disk, make_volume):
     return make_volume(disk.root / "store")
+
+
+@pytest.fixture(scope="session")
+def installed_servers():
+    """Gives the one server of a kind, running. A test that needs this is marked `servers`."""
+    servers = {}
+
+    def running(kind):
+        if kind not in servers:
+            directory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="packfs-server-"))
+            servers[kind] = kind(Path(directory))
+            cleanup.callback(servers[kind].stop)
+        servers[kind].start()
+        return servers[kind]
+
+    with ExitStack() as cleanup:
+        yield running
+
+
+@pytest.fixture
+def minio(installed_servers):
+    """The same for the whole session, and started again if a test left it stopped."""
+    return installed_servers(Minio)
+
+
+@pytest.fixture
+def hdfs(installed_servers):
+    return installed_servers(Hdfs)
+
+
+@pytest.fixture(params=[Minio, Hdfs], ids=["minio", "hdfs"])
+def server(installed_servers, request):
+    return installed_servers(request.param)
+
+
+@pytest.fixture
+def closer():
+    with ExitStack() as cleanup:
+        yield lambda thing: cleanup.enter_context(closing(thing))
+
+
+@pytest.fixture
+def make_proxy(closer):
+    return lambda server, **options: closer(Proxy(server, **options))
+
+
+@pytest.fixture
+def make_mock(closer):
+    return lambda answer, **options: closer(Mock(answer, **options))
+
+
+@pytest.fixture
+def connect(closer):
+    return lambda url, env, **options: closer(StoreClient(url, env, **options))
+
+
+@pytest.fixture
+def certificate(work):
+    """For loopback, and its own authority: the `tls` of a Proxy or a Mock."""
+    files = work / "certificate.pem", work / "key.pem"
+    run(
+        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+        *("-nodes", "-subj", "/CN=packfs test", "-addext", f"subjectAltName=IP:{LOOPBACK}"),
+        *("-out", files[0], "-keyout", files[1]),
+    )
+    return files
