@@ -1,0 +1,43 @@
+#include "packer/remote/remote_store.h"
+
+#include "packer/remote/backends.h"
+#include "packer/remote/environment.h"
+
+namespace packfs {
+namespace {
+
+Status put(Store& store, const std::string& name, std::string_view bytes) {
+  const auto upload = TRY(store.create(name));
+  TRY(upload->append(bytes));
+  return upload->finish();
+}
+
+}  // namespace
+
+bool is_url(std::string_view store) {
+  const size_t mark = store.find("://");
+  return mark != std::string_view::npos && is_word(store.substr(0, mark), "+-");
+}
+
+Result<std::string> canonical_url(std::string_view url) { return TRY(parse_store_url(url)).text(); }
+
+Result<std::unique_ptr<Store>> open_remote_store(const std::string& url,
+                                                 const RemoteOptions& options) {
+  const StoreUrl parsed = TRY(parse_store_url(url));
+  return (parsed.scheme == "s3" ? open_s3_store : open_webhdfs_store)(parsed, options);
+}
+
+Status check_put_if_absent(Store& store) {
+  const std::string name = fmt::format("probes/{:016x}", random_number());
+  TRY(put(store, name, "first"));
+  const Status second = put(store, name, "second");
+  if (second.failed_with(EEXIST)) return store.remove(name);
+  TRY(second);
+  std::ignore = store.remove(name);
+  return fail(
+      ENOTSUP,
+      "the server ignores put-if-absent (If-None-Match): it let one object replace another, "
+      "so two writers could ruin the store; use a server that has conditional writes");
+}
+
+}  // namespace packfs
