@@ -1,4 +1,5 @@
 #include "fusefs/mountpoint.h"
+#include "packer/maintenance/scrub.h"
 #include "packer/maintenance/usage.h"
 #include "tools/commands.h"
 #include "tools/report.h"
@@ -78,12 +79,12 @@ std::string as_text(const Usage& usage) {
 Result<int> run(Session& session) {
   const Usage usage = TRY(measure_usage(session.volume));
   const std::string& store = session.volume.directory().path();
-  std::vector<std::string> problems = session.volume.problems();
+  std::vector<std::string> problems = problems_of(
+      session.volume, session.daemon != nullptr ? &session.daemon->background : nullptr);
   Json json = as_json(usage);
   json.text("store", store).flag("mounted", session.daemon != nullptr);
   std::string where = "not mounted";
   if (session.daemon != nullptr) {
-    std::ranges::copy(session.daemon->background.problems(), back_inserter(problems));
     json.text("mountpoint", session.daemon->mountpoint).number("pid", getpid());
     where =
         fmt::format("mounted at {} by process {}", printable(session.daemon->mountpoint), getpid());
@@ -96,6 +97,11 @@ Result<int> run(Session& session) {
   json.flag("healthy", problems.empty()).texts("problems", problems);
   std::string text =
       fmt::format("{:<17}{}, {}\n", "store", printable(store), where) + as_text(usage);
+  if (const auto scrub = read_scrub_record(session.volume); scrub && scrub->finished_seconds != 0) {
+    const std::string ended = format_time({scrub->finished_seconds});
+    json.text("last_scrub", ended);
+    text += fmt::format("{:<17}{}\n", "last scrub", ended);
+  }
   for (const std::string& problem : problems) text += fmt::format("{:<17}{}\n", "problem", problem);
   return report(session, json, text, problems.empty() ? 0 : 1);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/logging.h"
+#include "packer/maintenance/scrub.h"
 
 namespace packfs {
 namespace {
@@ -31,6 +32,10 @@ Background::Background(Volume& volume) : volume_(volume), housekeeper_(volume) {
     lower_own_priority();
     repeat(1s, 10s, [this] { return keep_house(); });
   });
+  threads_.emplace_back([this] {
+    lower_own_priority();
+    repeat(1s, 10s, [this] { return scrub(); });
+  });
 }
 
 Background::~Background() {
@@ -41,7 +46,9 @@ Background::~Background() {
 
 std::vector<std::string> Background::problems() const {
   const std::lock_guard lock(mutex_);
-  return problems_;
+  std::vector<std::string> problems = problems_;
+  if (!scrubbed_) problems.push_back("the scrub fails: " + scrubbed_.error().message);
+  return problems;
 }
 
 bool Background::sleep(Duration duration) {
@@ -94,6 +101,36 @@ Status Background::pace(std::string_view stage, uint64_t done_bytes) {
   }
   paced_at_ = steady_clock::now();
   return {};
+}
+
+Status Background::scrub() {
+  const auto note = [&](const Status& outcome) {
+    const std::lock_guard lock(mutex_);
+    return scrubbed_ = outcome;
+  };
+  const Status done = scrub_if_due(volume_, [&](auto, uint64_t bytes, auto) -> Status {
+    // In short naps, so that new settings hold at once.
+    for (auto owed = static_cast<double>(bytes); !stopping_;) {
+      const Settings settings = volume_.settings();
+      if (settings.scrub_interval_seconds == 0) break;
+      const auto rate = static_cast<double>(settings.scrub_bytes_per_second);
+      if (rate == 0 || owed < 1) return note({});
+      const std::chrono::duration<double> nap(std::min(owed / rate, 0.2));
+      sleep(duration_cast<Duration>(nap));
+      owed -= nap.count() * rate;
+    }
+    return fail(ECANCELED);
+  });
+  return note(done.failed_with(ECANCELED) ? Status() : done);
+}
+
+std::vector<std::string> problems_of(Volume& volume, const Background* background) {
+  std::vector<std::string> problems = volume.problems();
+  if (background != nullptr) std::ranges::copy(background->problems(), back_inserter(problems));
+  const auto scrubbed = read_scrub_record(volume);
+  std::ranges::copy(scrubbed ? scrubbed->problems() : std::vector{scrubbed.error().message},
+                    back_inserter(problems));
+  return problems;
 }
 
 }  // namespace packfs

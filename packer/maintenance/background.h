@@ -7,8 +7,8 @@
 
 namespace packfs {
 
-// The threads that keep a mounted volume synced, sealed and repacked. Failures are logged and
-// retried. Destroying it interrupts a repack, but waits for a seal.
+// The threads that keep a mounted volume synced, sealed, repacked and scrubbed. Failures are
+// logged and retried. Destroying it interrupts a repack, but waits for a seal.
 class Background {
  public:
   explicit Background(Volume& volume);
@@ -25,6 +25,7 @@ class Background {
   void repeat(Duration interval, Duration after_failure, const std::function<Status()>& work);
   Status keep_house();
   Status pace(std::string_view stage, uint64_t done_bytes);
+  Status scrub();
 
   Volume& volume_;
   Housekeeper housekeeper_;
@@ -35,7 +36,11 @@ class Background {
   std::condition_variable stop_requested_;
   std::atomic<bool> stopping_ = false;
   std::vector<std::string> problems_;
+  Status scrubbed_;
   std::vector<std::jthread> threads_;
 };
+
+// All that makes a store unhealthy, as sentences. `background` may be null.
+std::vector<std::string> problems_of(Volume& volume, const Background* background);
 
 }  // namespace packfs

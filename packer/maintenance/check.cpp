@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/logging.h"
+#include "packer/maintenance/scrub.h"
+
 namespace packfs {
 namespace {
 
@@ -212,6 +215,7 @@ Result<CheckReport> check(Volume& volume, bool data, const Progress& progress) {
   Checker checker(volume, data, progress);
   CheckReport report = TRY(checker.run(*checker.state(), {checker.state()}));
   if (!sealed) report.damage.push_back({"", "the log was not checked: " + sealed.error().message});
+  if (data && report.damage.empty()) log_failure(forget_scrub_findings(volume));
   return report;
 }
 

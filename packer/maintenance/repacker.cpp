@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/counters.h"
 #include "index/history.h"
 #include "index/tree_editor.h"
 #include "packer/maintenance/repack_policy.h"
@@ -76,6 +77,7 @@ Status Repacker::make_room(std::string_view directory, uint64_t bytes) {
 }
 
 Status Repacker::count(uint64_t bytes) {
+  counters.repacked_bytes.add(bytes);
   report_.moved_bytes += bytes;
   done_bytes_ += bytes;
   return progress_("repacking", done_bytes_, total_bytes_);

@@ -4,7 +4,7 @@
 
 namespace packfs {
 
-Result<Usage> measure_usage(Volume& volume) {
+Result<Usage> recorded_usage(Volume& volume) {
   const State::Pointer state = volume.catalog().state();
   Usage usage;
   usage.totals = TRY(volume.view().tree().totals());
@@ -12,7 +12,6 @@ Result<Usage> measure_usage(Volume& volume) {
   usage.unsealed_bytes = volume.unsealed().bytes;
   usage.block_bytes = volume.settings().block_bytes;
 
-  uint64_t recorded_bytes = 0;
   for (const Container& container : TRY(all_records<Container>(*state, keys::kContainers))) {
     ++usage.containers;
     ++usage.containers_by_quarter[std::min<uint64_t>(
@@ -22,8 +21,13 @@ Result<Usage> measure_usage(Volume& volume) {
     usage.history_bytes += history;
     usage.dead_bytes += dead;
     usage.live_bytes += container.stored_bytes - history - dead;
-    recorded_bytes += container.stored_bytes;
   }
+  return usage;
+}
+
+Result<Usage> measure_usage(Volume& volume) {
+  Usage usage = TRY(recorded_usage(volume));
+  const uint64_t recorded_bytes = usage.stored_bytes();
   uint64_t listed_bytes = 0;
   for (const DirectoryEntry& object :
        TRY(volume.catalog().store().list(container_format::kFolder))) {

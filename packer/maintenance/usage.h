@@ -29,5 +29,7 @@ struct Usage {
 };
 
 Result<Usage> measure_usage(Volume& volume);
+// The part that takes no listing: the tree and its containers.
+Result<Usage> recorded_usage(Volume& volume);
 
 }  // namespace packfs

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/counters.h"
 #include "base/text.h"
 
 namespace packfs {
@@ -104,6 +105,7 @@ Status ContentReader::append_stream(ContainerId id, const Reader& reader, uint64
   const size_t first = TRY(reader->frame_at(offset));
   for (size_t index = first; index <= last; ++index) {
     Bytes frame = frames_.find({id, index});
+    (frame ? counters.cache_hits : counters.cache_misses).add();
     if (!frame) frame = TRY(decode(id, *reader, index, last + 1));
     const uint64_t start = reader->plain_start(index);
     const uint64_t skip = std::max(offset, start) - start;
