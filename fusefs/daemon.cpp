@@ -11,9 +11,12 @@
 #include <csignal>
 
 #include "base/logging.h"
+#include "fusefs/attachment.h"
 #include "fusefs/control.h"
 #include "fusefs/filesystem.h"
+#include "fusefs/metrics.h"
 #include "fusefs/mountpoint.h"
+#include "fusefs/service_manager.h"
 #include "fusefs/serving_loop.h"
 #include "packer/history/when.h"
 
@@ -54,7 +57,6 @@ Result<std::optional<CommitNumber>> commit_to_show(Volume& volume, const std::st
 }
 
 Result<Session> mount_session(const MountOptions& options, Filesystem& filesystem) {
-  TRY(prepare_mountpoint(options.mountpoint, options.store));
   std::array<std::string, 3> words{"packfs", "-o", options.for_libfuse()};
   std::array<char*, 3> argv{words[0].data(), words[1].data(), words[2].data()};
   fuse_args arguments = FUSE_ARGS_INIT(static_cast<int>(argv.size()), argv.data());
@@ -62,10 +64,8 @@ Result<Session> mount_session(const MountOptions& options, Filesystem& filesyste
   Session session(fuse_session_new(&arguments, &operations, sizeof operations, &filesystem),
                   fuse_session_destroy);
   fuse_opt_free_args(&arguments);
-  if (!session || fuse_session_mount(session.get(), options.mountpoint.c_str()) != 0) {
-    return fail(EIO, "cannot mount on {}; FUSE needs /dev/fuse and fusermount3",
-                options.mountpoint);
-  }
+  if (!session) return fail(EINVAL, "libfuse refuses the options {}", words[2]);
+  TRY(attach(session.get(), options));
   filesystem.session = session.get();
   return session;
 }
@@ -78,14 +78,35 @@ void wait_for_end(const ServingLoop& loop, const Descriptor& signals,
   if (waiting[0].revents == 0 && find_mount(mountpoint)) std::ignore = flush_mappings(mountpoint);
 }
 
+Status start_logging(const MountOptions& options) {
+  set_log_level(options.log_level);
+  if (options.log_file.empty()) return {};
+  // The daemon would wait for itself.
+  if (is_within(TRY(canonical_path(options.log_file)), options.mountpoint)) {
+    return fail(EINVAL, "the log {} cannot be in the mount", options.log_file);
+  }
+  return log_to_file(options.log_file);
+}
+
+Result<std::unique_ptr<Volume>> open_volume(const MountOptions& options) {
+  const bool expected = has_had_store(options.mountpoint);
+  VolumeOptions volume_options = options.volume;
+  volume_options.create = !volume_options.read_only && !expected;
+  volume_options.holder = "mounted at " + options.mountpoint;
+  auto volume = Volume::open(options.store, volume_options);
+  if (!expected || !volume.failed_with(ENOENT)) return volume;
+  return fail(ENOENT,
+              "{0}; {1} has had a store, so none is made. Is its disk mounted? To start anew, "
+              "unmount {1} and remove it, after 'chattr -i {1}'",
+              volume.error().message, options.mountpoint);
+}
+
 Status serve(const MountOptions& options, const CommandRunner& run_command,
              const std::function<void()>& on_ready) {
   const Descriptor signals = prepare_process();
-  if (!options.log_file.empty()) TRY(log_to_file(options.log_file));
-  VolumeOptions volume_options = options.volume;
-  volume_options.create = !volume_options.read_only;
-  volume_options.holder = "mounted at " + options.mountpoint;
-  const auto volume = TRY(Volume::open(options.store, volume_options));
+  TRY(start_logging(options));
+  TRY(restore_placeholder(options));
+  const auto volume = TRY(open_volume(options));
 
   Filesystem filesystem{*volume, Nodes(*volume, TRY(commit_to_show(*volume, options.as_of)))};
   volume->set_invalidator(
@@ -94,10 +115,12 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   std::optional<Background> background;
   std::optional<Daemon> daemon;
   std::unique_ptr<ControlServer> control;
-  const Session session = TRY(mount_session(options, filesystem));
+  RequestMeter meter;
+  const bool metered = !options.metrics_address.empty();
+  Session session = TRY(mount_session(options, filesystem));
   Status started;
   {
-    const ServingLoop loop(session.get());
+    const ServingLoop loop(session.get(), metered ? &meter : nullptr);
     if (!volume->read_only()) {
       daemon.emplace(Daemon{*volume, background.emplace(*volume), options.mountpoint});
       auto server = ControlServer::start(
@@ -108,21 +131,34 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
       if (server) control = std::move(*server);
       if (!server) started = fail(server.error());
     }
+    Result<std::shared_ptr<void>> metrics;
+    if (started && metered) {
+      metrics =
+          serve_metrics(options.metrics_address,
+                        {*volume, background ? &*background : nullptr, meter, options.mountpoint});
+      if (!metrics) started = fail(metrics.error());
+    }
     if (started) {
       on_ready();
+      log_info(fmt::format("mounted {} at {}", options.store, options.mountpoint));
       wait_for_end(loop, signals, options.mountpoint);
     }
     volume->announce_closing();
+    metrics = {};
     // Both may be notifying the kernel, which can wait for requests to be served.
     control.reset();
     background.reset();
     filesystem.stop_notifying();
   }
   fuse_session_unmount(session.get());
+  session.reset();
+  log_failure(clear_dead_mounts(options.mountpoint, options.store,
+                                /*keep=*/options.placeholder || !started ? 1 : 0));
   TRY(started);
   Status closed = volume->close();
   // What could not be committed must at least be safe in the log.
   if (!closed) log_failure(volume->sync());
+  if (closed) log_info("unmounted " + options.mountpoint);
   return closed;
 }
 
@@ -160,7 +196,9 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
 
 Status run_daemon(const MountOptions& options, const CommandRunner& run_command) {
   TRY(check_mountpoint(options.mountpoint, options.store));
-  if (options.foreground) return serve(options, run_command, [] {});
+  if (options.foreground) {
+    return serve(options, run_command, [] { notify_service_manager("READY=1"); });
+  }
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("start", "the daemon");

@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "fusefs/metrics.h"
+
 namespace packfs {
 namespace {
 
+const std::vector<std::string_view> kOwnOptions =
+    split("ro rw guard placeholder metrics as-of= log= log-level=", ' ');
 const std::vector<std::string_view> kForKernel =
     split("allow_other dev nodev suid nosuid exec noexec sync async", ' ');
 // True of every mount, or meant for mount(8).
 const std::vector<std::string_view> kWithoutEffect = split(
-    "default_permissions noatime nodiratime relatime defaults auto noauto nofail _netdev user "
-    "users "
-    "nouser",
+    "default_permissions atime noatime diratime nodiratime relatime norelatime lazytime nolazytime "
+    "defaults auto noauto nofail _netdev user users nouser owner group comment",
     ' ');
 
 bool is_among(const std::vector<std::string_view>& names, std::string_view name) {
@@ -20,7 +23,8 @@ bool is_among(const std::vector<std::string_view>& names, std::string_view name)
 }
 
 Failure unknown_option(std::string_view name) {
-  std::vector<std::string_view> names{"ro", "rw", "log", "as-of"};
+  std::vector<std::string_view> names;
+  for (const std::string_view own : kOwnOptions) names.push_back(own.substr(0, own.find('=')));
   std::ranges::copy(kForKernel, back_inserter(names));
   std::ranges::copy(kWithoutEffect, back_inserter(names));
   std::ranges::transform(all_settings(), back_inserter(names), &Setting::name);
@@ -45,11 +49,20 @@ Status MountOptions::add(std::string_view list) {
     } else if (name == "log" && !value.empty()) {
       std::error_code ignored;
       log_file = std::filesystem::absolute(value, ignored);
+    } else if (name == "log-level") {
+      log_level = TRY(parse_log_level(value));
+    } else if (name == "metrics") {
+      metrics_address = TRY(parse_metrics_address(value));
+    } else if (option == "guard" || option == "placeholder") {
+      guard = true;
+      placeholder |= option == "placeholder";
+    } else if (option == "remount") {
+      return fail(EINVAL, "a mount's options cannot change; unmount it, or use 'packfs config'");
     } else if (const auto setting = find_setting(name); setting && has_value) {
       Settings trial;
       TRY((*setting)->set(trial, value));
       volume.overrides.emplace_back(name, value);
-    } else if (!is_among(kWithoutEffect, option) && !option.starts_with("x-")) {
+    } else if (!is_among(kWithoutEffect, name) && !option.starts_with("x-")) {
       return unknown_option(name);
     }
   }
@@ -67,6 +80,13 @@ std::string MountOptions::for_libfuse() const {
   if (geteuid() == 0) list += ",allow_other";
   for (const std::string& option : kernel_options) list += "," + option;
   return list;
+}
+
+std::vector<std::string> mount_option_names() {
+  std::vector<std::string> names(kOwnOptions.begin(), kOwnOptions.end());
+  names.insert(names.end(), kForKernel.begin(), kForKernel.end());
+  for (const Setting& setting : all_settings()) names.push_back(fmt::format("{}=", setting.name));
+  return names;
 }
 
 }  // namespace packfs

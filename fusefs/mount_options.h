@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/logging.h"
 #include "packer/volume/volume.h"
 
 namespace packfs {
@@ -12,6 +13,10 @@ struct MountOptions {
   std::string mountpoint;
   bool foreground = false;
   std::string log_file;
+  LogLevel log_level = LogLevel::kInfo;
+  std::string metrics_address;  // empty for none
+  bool guard = false;
+  bool placeholder = false;
   std::string as_of;  // a WHEN; empty for the live tree
   VolumeOptions volume;
   std::vector<std::string> kernel_options;
@@ -21,5 +26,8 @@ struct MountOptions {
   // The list for libfuse.
   std::string for_libfuse() const;
 };
+
+// Those that have an effect. One that needs a value ends in '='.
+std::vector<std::string> mount_option_names();
 
 }  // namespace packfs

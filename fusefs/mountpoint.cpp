@@ -81,9 +81,10 @@ std::optional<Mounted> find_mount(const std::string& mountpoint) {
   while (table && getmntent_r(table.get(), &entry, buffer.data(),
                               static_cast<int>(buffer.size())) != nullptr) {
     if (mountpoint != entry.mnt_dir) continue;
+    const size_t beneath = found ? found->layers : 0;
     found.reset();
     if (std::string_view(entry.mnt_type) == "fuse.packfs") {
-      found = {mountpoint, entry.mnt_fsname, hasmntopt(&entry, "ro") != nullptr};
+      found = {mountpoint, entry.mnt_fsname, hasmntopt(&entry, "ro") != nullptr, beneath + 1};
     }
   }
   return found;
@@ -109,6 +110,7 @@ Status check_mountpoint(const std::string& mountpoint, const std::string& store)
   std::error_code problem;
   const fs::directory_iterator first(mountpoint, problem);
   if (problem == std::errc::no_such_file_or_directory) return {};
+  if (problem == std::errc::permission_denied && is_guarded(mountpoint)) return {};
   if (problem)
     return fail(problem.value(), "cannot mount on {}: {}", mountpoint, problem.message());
   if (first != fs::directory_iterator()) {
@@ -119,16 +121,10 @@ Status check_mountpoint(const std::string& mountpoint, const std::string& store)
   return {};
 }
 
-Status prepare_mountpoint(const std::string& mountpoint, const std::string& store) {
-  if (const auto mount = find_mount(mountpoint);
-      mount && mount->store == store && is_dead(*mount)) {
-    TRY(unmount(mountpoint, /*detach=*/true));
-  }
-  TRY(check_mountpoint(mountpoint, store));
-  std::error_code problem;
-  fs::create_directories(mountpoint, problem);
-  if (problem) return fail(problem.value(), "cannot create {}: {}", mountpoint, problem.message());
-  return {};
+bool is_guarded(const std::string& mountpoint) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(mountpoint, ignored);
+  return fs::is_directory(status) && (status.permissions() & fs::perms::all) == fs::perms::none;
 }
 
 Status unmount(const std::string& mountpoint, bool detach) {

@@ -13,6 +13,7 @@ struct Mounted {
   std::string mountpoint;
   std::string store;
   bool read_only = false;
+  size_t layers = 1;  // packfs mounts at this path: itself, and those beneath
 };
 
 // Absolute and free of symbolic links as far as it exists. Works on a dead mount.
@@ -25,8 +26,8 @@ bool is_dead(const Mounted& mount);
 
 // Changes nothing. Accepts a missing or empty directory, or a dead mount of the same store.
 Status check_mountpoint(const std::string& mountpoint, const std::string& store);
-// Removes that dead mount, or makes the missing directory.
-Status prepare_mountpoint(const std::string& mountpoint, const std::string& store);
+// Whether a bare directory is closed to all, as the option guard leaves it.
+bool is_guarded(const std::string& mountpoint);
 
 // With `detach` it succeeds even while files are open.
 Status unmount(const std::string& mountpoint, bool detach);

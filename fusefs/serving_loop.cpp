@@ -28,8 +28,11 @@ bool has_several_cpus() {
 
 }  // namespace
 
-ServingLoop::ServingLoop(fuse_session* session)
-    : session_(session), ended_(eventfd(0, EFD_CLOEXEC)), polls_(has_several_cpus()) {
+ServingLoop::ServingLoop(fuse_session* session, RequestMeter* meter)
+    : session_(session),
+      meter_(meter),
+      ended_(eventfd(0, EFD_CLOEXEC)),
+      polls_(has_several_cpus()) {
   const int fd = fuse_session_fd(session);
   fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
   const std::lock_guard lock(mutex_);
@@ -67,13 +70,20 @@ void ServingLoop::work() {
         standby_asleep_ = false;
         wake_standby_.notify_one();
       }
-      fuse_session_process_buf(session_, &buffer);
+      answer(buffer);
       leads = ticket_.compare_exchange_strong(ticket, ticket + 1);
     }
     const std::lock_guard lock(mutex_);
     ++spare_threads_;
   }
   free(buffer.mem);
+}
+
+void ServingLoop::answer(const fuse_buf& request) {
+  if (meter_ == nullptr) return fuse_session_process_buf(session_, &request);
+  const auto started = std::chrono::steady_clock::now();
+  fuse_session_process_buf(session_, &request);
+  meter_->record(request, std::chrono::steady_clock::now() - started);
 }
 
 bool ServingLoop::wait_for_lead() {

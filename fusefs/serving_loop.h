@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/descriptor.h"
+#include "fusefs/request_meter.h"
 
 struct fuse_session;
-struct fuse_buf;
 
 namespace packfs {
 
@@ -18,7 +18,8 @@ namespace packfs {
 // it steps aside, a standby thread takes the lead. Idle, all of them sleep.
 class ServingLoop {
  public:
-  explicit ServingLoop(fuse_session* session);
+  // `meter` may be null; then no request is timed.
+  ServingLoop(fuse_session* session, RequestMeter* meter);
   // Stops serving, once the requests under way are answered.
   ~ServingLoop();
 
@@ -33,9 +34,11 @@ class ServingLoop {
   // Returns false when it is time to stop.
   bool wait_for_lead();
   bool receive(fuse_buf& buffer);
+  void answer(const fuse_buf& request);
   void end();
 
   fuse_session* const session_;
+  RequestMeter* const meter_;
   const Descriptor ended_;
   const bool polls_;
 

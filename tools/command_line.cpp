@@ -47,8 +47,7 @@ std::string hint_for(const std::vector<std::string>& words) {
 }  // namespace
 
 int run_command_line(const std::vector<std::string>& words) {
-  CLI::App app("A directory for millions of small files, kept in a few large containers.",
-               "packfs");
+  CLI::App app(std::string(kProgramSummary), "packfs");
   app.set_version_flag("--version", "packfs " PACKFS_VERSION);
   app.require_subcommand(1);
   for (const Command& command : all_commands()) declare(app, command);

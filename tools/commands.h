@@ -4,6 +4,9 @@
 
 namespace packfs {
 
+inline constexpr std::string_view kProgramSummary =
+    "A directory for millions of small files, kept in a few large containers";
+
 // In the order of the help.
 const std::vector<Command>& all_commands();
 
@@ -27,5 +30,7 @@ Command restore_command();
 Command expire_command();
 Command check_command();
 Command repair_command();
+Command doctor_command();
+Command manual_command();
 
 }  // namespace packfs

@@ -24,7 +24,9 @@ Command mount_command() {
       .parameters = {{kRequired, "STORE", "the directory that holds the containers"},
                      {kRequired, "DIR", "an empty directory, where the files will appear"},
                      {kFlag, "-f", "stay in the foreground"},
-                     {kOption, "-o", "ro, as-of=WHEN, allow_other, log=FILE, or any SETTING=VALUE",
+                     {kOption, "-o",
+                      "ro, as-of=WHEN, allow_other, guard, placeholder, log=FILE, log-level=LEVEL, "
+                      "metrics[=[ADDRESS:]PORT], or any SETTING=VALUE",
                       "OPTIONS"}},
       .alone = run};
 }

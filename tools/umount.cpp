@@ -1,3 +1,4 @@
+#include "fusefs/attachment.h"
 #include "fusefs/mountpoint.h"
 #include "tools/commands.h"
 
@@ -8,7 +9,9 @@ Result<int> run(const Arguments& arguments, Console& /*console*/) {
   const std::string mountpoint = TRY(canonical_path(arguments.get("DIR")));
   const auto mount = find_mount(mountpoint);
   if (!mount) return fail(EINVAL, "{} is not a packfs mount", mountpoint);
-  if (const Status done = unmount(mountpoint, /*detach=*/is_dead(*mount)); !done) {
+  if (is_dead(*mount)) {
+    TRY(clear_dead_mounts(mountpoint, mount->store, /*keep=*/0));
+  } else if (const Status done = unmount(mountpoint, /*detach=*/false); !done) {
     return fail(EBUSY, "{}; 'fuser -vm {}' shows who is using it", done.error().message,
                 mountpoint);
   }
