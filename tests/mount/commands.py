@@ -14,13 +14,13 @@ TIMEOUT_SECONDS = 100
 NOBODY = 65534
 
 
-def run(*command, status=0, **options):
+def run(*command, status=0, timeout=TIMEOUT_SECONDS, **options):
     """Runs a program, which must exit with `status` unless that is None."""
     done = subprocess.run(
         [str(word) for word in command],
         capture_output=True,
         errors="surrogateescape",
-        timeout=TIMEOUT_SECONDS,
+        timeout=timeout,
         **options,
     )
     assert status in (None, done.returncode), (

@@ -11,6 +11,7 @@ import pytest
 
 from commands import mounts_under, run
 from disk_image import DiskImage
+from machine import Machine, clone_and_build
 from proxy import Mock, Proxy
 from servers import LOOPBACK, SERVERS, Hdfs, Minio
 from store_client import StoreClient
@@ -44,7 +45,9 @@ def work():
     unmount = ["umount", "--lazy"] if os.geteuid() == 0 else ["fusermount3", "-uz"]
     for point in reversed(mounts_under(directory)):
         run(*unmount, point, status=None)
-    run("rm", "-rf", "--one-file-system", directory)
+    if run("rm", "-rf", "--one-file-system", directory, status=None).returncode != 0:
+        run("chattr", "-Rf", "-i", directory, status=None)  # a guarded mountpoint
+        run("rm", "-rf", "--one-file-system", directory)
 
 
 @pytest.fixture
@@ -160,3 +163,24 @@ def certificate(work):
         *("-out", files[0], "-keyout", files[1]),
     )
     return files
+
+
+@pytest.fixture
+def machine(work):
+    with closing(Machine(work)) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def built_clone(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("clone")
+    clone_and_build(directory)
+    yield directory
+    run("rm", "-rf", directory)
+
+
+@pytest.fixture
+def clone(built_clone):
+    """A checkout outside this one, with nothing in it but its build."""
+    run("git", "clean", "-dfx", "--exclude=/build", cwd=built_clone)
+    return built_clone

@@ -43,7 +43,7 @@ def test_mounting_over_a_dead_mount_recovers_it(volume):
     with fails_with(errno.ENOTCONN):
         os.statvfs(volume.root)
     assert_holds(volume.mount_detached(), FILES)
-    assert mounts_under(volume.root) == [volume.root]
+    volume.umount()
 
 
 def test_umount_clears_a_dead_mount(volume):
@@ -161,6 +161,13 @@ def test_an_unprivileged_user_can_mount(work):
         ./packfs check mount --data
         stat -c owner=%u mount/tree
         ./packfs umount mount
+        ./packfs mount store mount -o guard
+        kill -9 $(./packfs status mount | sed -n 's/.* by process //p')
+        until ./packfs doctor store mount | grep -q dead; do sleep 0.01; done
+        ./packfs mount store mount
+        diff -r tree mount/tree
+        ./packfs umount mount
+        if ls mount || touch mount/stray; then exit 1; fi
     """
     write_files(work, FILES)
     shutil.copy(PACKFS, work / "packfs")

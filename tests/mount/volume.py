@@ -61,7 +61,7 @@ class Volume:
         return self.mount(options)
 
     def expect_clean_exit(self):
-        assert self._wait() in (0, None), "the daemon failed"
+        assert self.wait() in (0, None), "the daemon failed"
         assert not mounts_under(self.root)
 
     def signal(self, number):
@@ -72,7 +72,7 @@ class Volume:
     def kill(self):
         """Leaves the dead mount in place."""
         self.signal(signal.SIGKILL)
-        assert self._wait() in (-signal.SIGKILL, None), "the daemon had died by itself"
+        assert self.wait() in (-signal.SIGKILL, None), "the daemon had died by itself"
 
     def detach(self):
         run("fusermount3", "-uz", self.root)
@@ -84,7 +84,7 @@ class Volume:
                 self.umount()
         finally:
             self.signal(signal.SIGKILL)
-            self._wait()
+            self.wait()
 
     def flush(self):
         packfs("flush", self.root)
@@ -103,7 +103,7 @@ class Volume:
             os.close(self._pidfd)
         self.pid, self._pidfd = pid, os.pidfd_open(pid)
 
-    def _wait(self):
+    def wait(self):
         """The daemon's exit status, or None if it is not our child."""
         if self._pidfd is None:
             return None
