@@ -57,10 +57,10 @@ Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Con
 
 const std::vector<Command>& all_commands() {
   static const std::vector<Command> commands{
-      mount_command(),    umount_command(),  status_command(),  flush_command(),
-      config_command(),   compact_command(), clean_command(),   log_command(),
-      snapshot_command(), changes_command(), restore_command(), expire_command(),
-      check_command(),    repair_command(),  doctor_command(),  manual_command()};
+      mount_command(),   umount_command(), status_command(), flush_command(),    config_command(),
+      compact_command(), clean_command(),  log_command(),    snapshot_command(), changes_command(),
+      restore_command(), expire_command(), export_command(), ls_command(),       cat_command(),
+      check_command(),   repair_command(), doctor_command(), manual_command()};
   return commands;
 }
 

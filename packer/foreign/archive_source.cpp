@@ -1,10 +1,6 @@
 #include "packer/foreign/archive_source.h"
 
-#include <grp.h>
-#include <pwd.h>
-
 #include "base/text.h"
-#include "index/tree.h"
 
 namespace packfs {
 
@@ -50,29 +46,19 @@ Result<std::string> relative_path(std::string_view name) {
   return path;
 }
 
-std::optional<uint32_t> Accounts::find(const std::string& name, bool is_group) {
-  constexpr size_t kRemembered = 4096;
-  if (name.size() > kMaxNameBytes) return std::nullopt;
-  if (known_.size() == kRemembered) known_.clear();
-  const auto [known, is_new] = known_.try_emplace({name, is_group});
-  if (!is_new) return known->second;
-
-  std::string buffer(256 * kKiB, '\0');
-  if (is_group) {
-    struct group entry {
-    }, *found = nullptr;
-    ::getgrnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
-    if (found != nullptr) known->second = entry.gr_gid;
-  } else {
-    passwd entry{}, *found = nullptr;
-    ::getpwnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
-    if (found != nullptr) known->second = entry.pw_uid;
+std::optional<std::string> unescape(std::string_view text) {
+  std::string bytes;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != '%') {
+      bytes += text[at];
+      continue;
+    }
+    const auto byte = parse_number(text.substr(at + 1, 2), 16);
+    if (!byte || at + 2 >= text.size()) return std::nullopt;
+    bytes += static_cast<char>(*byte);
+    at += 2;
   }
-  // Tools write the number of an account that has no name.
-  if (const auto number = parse_number(name); !known->second && number && *number < UINT32_MAX) {
-    known->second = static_cast<uint32_t>(*number);
-  }
-  return known->second;
+  return bytes;
 }
 
 }  // namespace packfs

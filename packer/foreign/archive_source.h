@@ -48,18 +48,8 @@ class ArchiveSource : public Source {
 Item problem_item(std::string_view name, std::string problem);
 // As Item::path wants it. Fails with EINVAL for a name with ".." or NUL.
 Result<std::string> relative_path(std::string_view name);
-
-// Looks up this system's users and groups, remembering some.
-class Accounts {
- public:
-  std::optional<uint32_t> user(const std::string& name) { return find(name, false); }
-  std::optional<uint32_t> group(const std::string& name) { return find(name, true); }
-
- private:
-  std::optional<uint32_t> find(const std::string& name, bool is_group);
-
-  std::map<std::pair<std::string, bool>, std::optional<uint32_t>> known_;
-};
+// Turns each %XX into its byte. Nothing if a percent sign starts something else.
+std::optional<std::string> unescape(std::string_view text);
 
 using OpenedSource = Result<std::unique_ptr<Source>>;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "packer/foreign/accounts.h"
 #include "packer/foreign/archive_source.h"
 
 namespace packfs {
@@ -30,18 +31,10 @@ Result<std::optional<std::string>> take_line(Stream& in) {
 
 // As HTML forms are encoded.
 Result<std::string> decode_field(std::string_view field) {
-  std::string text;
-  for (size_t at = 0; at < field.size(); ++at) {
-    if (field[at] != '%') {
-      text += field[at] == '+' ? ' ' : field[at];
-      continue;
-    }
-    const auto byte = parse_number(field.substr(at + 1, 2), 16);
-    if (!byte || at + 2 >= field.size()) return fail(kDamaged);
-    text += static_cast<char>(*byte);
-    at += 2;
-  }
-  return text;
+  std::string spaced(field);
+  std::ranges::replace(spaced, '+', ' ');
+  if (auto text = unescape(spaced)) return std::move(*text);
+  return fail(kDamaged);
 }
 
 class HarSource final : public ArchiveSource {

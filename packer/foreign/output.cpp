@@ -59,6 +59,15 @@ Status Output::flush() {
   return {};
 }
 
+Result<std::string> Output::read_back(uint64_t offset, size_t count) const {
+  std::string bytes(count, '\0');
+  errno = EIO;
+  if (::pread(file_.get(), bytes.data(), count, offset) != static_cast<ssize_t>(count)) {
+    return fail_errno("read", printable(name_));
+  }
+  return bytes;
+}
+
 Result<std::unique_ptr<Destination>> Destination::create(const std::string& path, Kind kind) {
   std::unique_ptr<Destination> destination(new Destination(path));
   std::string& name = destination->path_;

@@ -23,7 +23,8 @@ class Output {
   Status write(std::string_view bytes);
   Status flush();
   uint64_t size() const { return size_; }
-  int descriptor() const { return file_.get(); }
+  // Of what has been flushed.
+  Result<std::string> read_back(uint64_t offset, size_t count) const;
 
  private:
   Descriptor file_;

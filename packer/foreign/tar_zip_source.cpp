@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "index/acl.h"
+#include "packer/foreign/accounts.h"
 #include "packer/foreign/archive_source.h"
 #include "packer/foreign/codecs.h"
 #include "packer/foreign/libarchive.h"
@@ -160,24 +161,21 @@ Result<std::string> zip_name(archive_entry* entry) {
 Time time_of(int64_t seconds, int64_t nanos) { return {seconds, static_cast<uint32_t>(nanos)}; }
 
 void copy_xattrs(archive_entry* entry, Item& item) {
+  std::map<std::string, std::string> found;
   const char* name = nullptr;
   const void* value = nullptr;
   size_t size = 0;
   archive_entry_xattr_reset(entry);
   while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK) {
-    item.xattrs[name] = size == 0 ? "" : std::string(static_cast<const char*>(value), size);
+    found[name] = size == 0 ? "" : std::string(static_cast<const char*>(value), size);
   }
-  // libarchive writes each name twice with escapes, and reads one of the two with them left in.
-  std::vector<std::string> twins;
-  for (const auto& xattr : item.xattrs) {
-    std::string escaped;
-    for (const char byte : xattr.first) {
-      const bool plain = byte > ' ' && byte <= '~' && byte != '%' && byte != '=';
-      escaped += plain ? std::string(1, byte) : fmt::format("%{:02X}", static_cast<uint8_t>(byte));
-    }
-    if (escaped != xattr.first) twins.push_back(std::move(escaped));
+  // libarchive leaves the escapes in a name, but of its own tars it also gives the name without.
+  for (const auto& [key, bytes] : found) item.xattrs[unescape(key).value_or(key)] = bytes;
+  for (const auto& xattr : found) {
+    const auto once = unescape(xattr.first);
+    const auto twice = once && found.contains(*once) ? unescape(*once) : std::nullopt;
+    if (twice && !found.contains(*twice)) item.xattrs.erase(*twice);
   }
-  for (const std::string& twin : twins) item.xattrs.erase(twin);
 }
 
 class TarZipSource final : public ArchiveSource {

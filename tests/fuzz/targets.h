@@ -11,10 +11,13 @@ namespace packfs::fuzz {
 using Input = FuzzedDataProvider;
 
 void acl(Input& input);
+void archive(Input& input);
 void container(Input& input);
+void har(Input& input);
 void log(Input& input);
 void records(Input& input);
 void settings(Input& input);
+void table(Input& input);
 void tar(Input& input);
 void text(Input& input);
 void timeline(Input& input);
