@@ -19,6 +19,8 @@ class Console {
   virtual void show_progress(std::string_view line) = 0;
   // Tells a consumer of the feed how far all that was printed has got.
   virtual void reached(std::string_view /*position*/) {}
+  // The user's standard input, for a command that reads it; -1 if there is none.
+  virtual int input() { return -1; }
   // Whether the user has asked to stop.
   virtual bool interrupted() = 0;
 };

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/coding.h"
 #include "base/logging.h"
@@ -25,6 +26,7 @@ enum class Kind : char {
   kComplaint = 'e',
   kProgress = 'p',
   kPosition = 'r',
+  kInput = 'i',  // the answer is one byte that carries the descriptor
   kExit = 'x'
 };
 constexpr size_t kMessageHeadBytes = 5;
@@ -68,6 +70,32 @@ std::optional<Message> receive_message(int socket, uint64_t most_bytes) {
   Message message{static_cast<Kind>(head[0]), std::string(size, '\0')};
   if (!receive_all(socket, message.body)) return std::nullopt;
   return message;
+}
+
+struct DescriptorMessage {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{nullptr, 0, &data, 1, control.data(), control.size()};
+};
+
+void send_descriptor(int socket, int fd) {
+  DescriptorMessage message;
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  *rights = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  TEMP_FAILURE_RETRY(sendmsg(socket, &message.header, MSG_NOSIGNAL));
+}
+
+Descriptor receive_descriptor(int socket) {
+  DescriptorMessage message;
+  int fd = -1;
+  if (TEMP_FAILURE_RETRY(recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC)) == 1) {
+    const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS)
+      std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+  }
+  return Descriptor(fd);
 }
 
 // By way of the open directory, as a socket's path holds only 107 bytes.
@@ -126,6 +154,10 @@ class SocketConsole final : public Console {
   void reached(std::string_view position) override {
     send_message(socket_, Kind::kPosition, position);
   }
+  int input() override {
+    if (!input_ && send_message(socket_, Kind::kInput, "")) input_ = receive_descriptor(socket_);
+    return input_.get();
+  }
   bool interrupted() override {
     pollfd hangup{socket_, POLLRDHUP};
     return poll(&hangup, 1, 0) > 0;
@@ -133,6 +165,7 @@ class SocketConsole final : public Console {
 
  private:
   int socket_;
+  Descriptor input_;
 };
 
 }  // namespace
@@ -243,6 +276,7 @@ Result<std::optional<int>> run_in_daemon(const std::string& store, const std::st
     if (message->kind == Kind::kComplaint) console.complain(message->body);
     if (message->kind == Kind::kProgress) console.show_progress(message->body);
     if (message->kind == Kind::kPosition) console.reached(message->body);
+    if (message->kind == Kind::kInput) send_descriptor(socket.get(), console.input());
     if (message->kind == Kind::kExit)
       return std::optional(static_cast<int>(TRY(parse_number(message->body))));
   }

@@ -6,6 +6,7 @@
 #include <sys/statfs.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <filesystem>
@@ -72,22 +73,30 @@ Result<std::string> canonical_path(const std::string& path) {
               problem ? problem.message() : "too many symbolic links");
 }
 
-std::optional<Mounted> find_mount(const std::string& mountpoint) {
+std::vector<Mounted> all_mounts() {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
                                                     endmntent);
-  std::optional<Mounted> found;
+  std::vector<Mounted> found;
   mntent entry{};
   std::string buffer(64 * kKiB, '\0');
   while (table && getmntent_r(table.get(), &entry, buffer.data(),
                               static_cast<int>(buffer.size())) != nullptr) {
-    if (mountpoint != entry.mnt_dir) continue;
-    const size_t beneath = found ? found->layers : 0;
-    found.reset();
+    const auto covered = std::ranges::find(found, entry.mnt_dir, &Mounted::mountpoint);
+    const size_t beneath = covered != found.end() ? covered->layers : 0;
+    if (covered != found.end()) found.erase(covered);
     if (std::string_view(entry.mnt_type) == "fuse.packfs") {
-      found = {mountpoint, entry.mnt_fsname, hasmntopt(&entry, "ro") != nullptr, beneath + 1};
+      found.push_back(
+          {entry.mnt_dir, entry.mnt_fsname, hasmntopt(&entry, "ro") != nullptr, beneath + 1});
     }
   }
   return found;
+}
+
+std::optional<Mounted> find_mount(const std::string& mountpoint) {
+  for (const Mounted& mount : all_mounts()) {
+    if (mount.mountpoint == mountpoint) return mount;
+  }
+  return std::nullopt;
 }
 
 // Not stat, which the kernel answers from its cache.

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/result.h"
 
@@ -19,6 +20,8 @@ struct Mounted {
 // Absolute and free of symbolic links as far as it exists. Works on a dead mount.
 Result<std::string> canonical_path(const std::string& path);
 
+// Alive or dead, and only those that no other mount covers.
+std::vector<Mounted> all_mounts();
 // The packfs mount on top at a canonical path, alive or dead.
 std::optional<Mounted> find_mount(const std::string& mountpoint);
 // Whether its daemon is gone.

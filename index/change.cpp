@@ -8,8 +8,6 @@ namespace {
 
 using namespace change;
 
-constexpr uint32_t kMaxHardLinks = 65000;
-
 class Rules {
  public:
   Rules(Overlay& overlay, Time time) : tree_(overlay), time_(time) {}

@@ -106,6 +106,7 @@ struct Transaction {
   PACKFS_FIELDS(time, changes)
 };
 
+inline constexpr uint32_t kMaxHardLinks = 65000;
 // All names and values of one inode's xattrs together.
 inline constexpr uint64_t kMaxXattrBytes = uint64_t{1} << 20;
 

@@ -62,7 +62,8 @@ enum class CommitKind : uint8_t {
   kSnapshot,
   kRepair,
   kRestore,
-  kExpire
+  kExpire,
+  kImport
 };
 
 struct Commit {

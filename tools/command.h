@@ -25,7 +25,8 @@ struct Parameter {
   Kind kind;
   std::string name;  // "TARGET", "--json" or "-f"
   std::string help;
-  std::string value_name;  // of an option
+  std::string value_name;      // of an option
+  bool is_local_path = false;  // then it is made absolute, as the daemon is elsewhere
 };
 
 struct Arguments {
@@ -58,7 +59,7 @@ struct Session {
 // Shows progress a few times a second, and fails with ECANCELED after Ctrl-C.
 Progress progress_on(Console& console);
 
-enum class Access : uint8_t { kReadCommitted, kRead, kWrite };
+enum class Access : uint8_t { kReadCommitted, kRead, kWrite, kCreate };
 
 using Runner = std::function<Result<int>(const Arguments&, Console&)>;
 

@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <filesystem>
+
 #include "tools/commands.h"
 #include "tools/terminal.h"
 
@@ -22,6 +24,13 @@ void declare(CLI::App& app, const Command& command) {
     option.type_name(parameter.value_name)->required(parameter.kind == kRequired);
     if (parameter.kind == kOption) option.take_all()->option_text(parameter.value_name);
   }
+}
+
+// Leaves "-" and URLs as they are.
+std::string absolute_path(const std::string& typed) {
+  std::error_code problem;
+  const std::string path = std::filesystem::absolute(typed, problem);
+  return problem || typed == "-" || typed.find("://") != std::string::npos ? typed : path;
 }
 
 // CLI11 says what it did not expect, but not what might have been meant.
@@ -70,7 +79,8 @@ int run_command_line(const std::vector<std::string>& words) {
   for (const Parameter& parameter :
        std::ranges::find(all_commands(), arguments.command, &Command::name)->parameters) {
     for (const std::string& value : chosen.get_option(parameter.name)->results()) {
-      arguments.given.push_back({parameter.name, value});
+      arguments.given.push_back(
+          {parameter.name, parameter.is_local_path ? absolute_path(value) : value});
     }
   }
   return run_command(arguments, terminal);

@@ -24,12 +24,13 @@ int exit_status(const Result<int>& outcome, Console& console) {
 Result<int> run_embedded(const Command& command, const std::string& store,
                          const Arguments& arguments, Console& console) {
   const Access access = arguments.has(kDryRun.name) ? Access::kRead : command.access(arguments);
-  const auto volume = TRY(Volume::open(store, {.read_only = access != Access::kWrite,
+  const auto volume = TRY(Volume::open(store, {.create = access == Access::kCreate,
+                                               .read_only = access < Access::kWrite,
                                                .committed_only = access == Access::kReadCommitted,
                                                .holder = "packfs " + command.name}));
   Session session{*volume, console, arguments};
   Result<int> outcome = command.on_store(session);
-  if (outcome == 0) TRY(volume->close());
+  if (outcome) TRY(volume->close());
   return outcome;
 }
 
@@ -57,10 +58,11 @@ Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Con
 
 const std::vector<Command>& all_commands() {
   static const std::vector<Command> commands{
-      mount_command(),   umount_command(), status_command(), flush_command(),    config_command(),
-      compact_command(), clean_command(),  log_command(),    snapshot_command(), changes_command(),
-      restore_command(), expire_command(), export_command(), ls_command(),       cat_command(),
-      check_command(),   repair_command(), doctor_command(), manual_command()};
+      mount_command(),   umount_command(), status_command(),  flush_command(),    config_command(),
+      compact_command(), clean_command(),  log_command(),     snapshot_command(), changes_command(),
+      restore_command(), expire_command(), analyze_command(), import_command(),   verify_command(),
+      export_command(),  ls_command(),     cat_command(),     check_command(),    repair_command(),
+      doctor_command(),  manual_command()};
   return commands;
 }
 

@@ -4,8 +4,8 @@
 namespace packfs {
 namespace {
 
-constexpr std::array<std::string_view, 8> kKinds{"create",   "seal",   "repack",  "clean",
-                                                 "snapshot", "repair", "restore", "expire"};
+constexpr std::array<std::string_view, 9> kKinds{"create", "seal",    "repack", "clean", "snapshot",
+                                                 "repair", "restore", "expire", "import"};
 
 Result<int> run(Session& session) {
   const State::Pointer state = session.volume.catalog().state();

@@ -13,6 +13,7 @@ class Terminal final : public Console {
   Status print(std::string_view text) override;
   void complain(std::string_view line) override;
   void show_progress(std::string_view line) override;
+  int input() override { return 0; }
   bool interrupted() override;
 
  private:

@@ -32,13 +32,20 @@ inline uint64_t part_bytes_for(const Settings& settings) {
   return std::min(kMaxContentBytes, settings.block_bytes / 4);
 }
 
-// Puts members into containers: the one way in for sealing and repacking. After a failure, destroy
-// it; what it wrote is deleted unless a commit took it. Not thread-safe.
+// A new file up to this size is worth a member under its own name.
+inline uint64_t largest_new_member(const Settings& settings) {
+  return std::min(32 * kMiB, settings.block_bytes / 4);
+}
+
+// Puts members into containers: the one way in for sealing, repacking and import. After a failure,
+// destroy it; what it wrote is deleted unless a commit took it. Not thread-safe.
 class Packer {
  public:
   Packer(Catalog& catalog, const PackOptions& options, const Partitions& partitions)
       : catalog_(catalog), options_(options), partitions_(partitions) {}
 
+  // For the containers that begin from now on.
+  void redate(const PackOptions& options) { options_ = options; }
   // Ends the container if a member of this size from `directory` belongs in another.
   Status make_room(std::string_view directory, uint64_t member_bytes);
   // Begins a member that stands for `inode` at `path`; `size` bytes of contents must follow.
@@ -58,7 +65,7 @@ class Packer {
   Status begin(const TarHeader& header, uint64_t file_size);
 
   Catalog& catalog_;
-  const PackOptions options_;
+  PackOptions options_;
   const Partitions& partitions_;
   PackedContainer current_;
   std::optional<ContainerWriter> writer_;

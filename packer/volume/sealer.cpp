@@ -9,8 +9,6 @@ namespace packfs {
 namespace {
 
 constexpr uint64_t kCacheBytes = 8 * kMiB;
-// A new file up to this size is worth a member under its own name.
-constexpr uint64_t kLargestNewMemberBytes = 32 * kMiB;
 
 class Sealer {
  public:
@@ -88,10 +86,9 @@ class Sealer {
   Result<bool> should_flatten(const Inode& inode, const std::vector<Extent>& extents) const {
     if (!inode.is_file() || inode.size == 0) return inode.head.content == kNoContent;
     if (!is_dense(inode, extents)) return false;
-    if (inode.size > settings_.block_bytes / 4) return false;
-    if (inode.size > settings_.small_file_bytes) {
-      return inode.size <= kLargestNewMemberBytes && std::ranges::all_of(extents, &Extent::in_log);
-    }
+    if (inode.size > largest_new_member(settings_)) return false;
+    if (inode.size > settings_.small_file_bytes)
+      return std::ranges::all_of(extents, &Extent::in_log);
     if (!inode.head.sealed() || inode.head.length != inode.size) return true;
     return TRY(load_content(draft_.overlay(), inode.head.content)).size != inode.size;
   }

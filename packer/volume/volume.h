@@ -57,9 +57,11 @@ class Volume {
   // what the tree shows: unsealed changes are applied on top afterwards.
   Status commit(CommitKind kind, const std::function<Status(Draft&)>& edit);
   // For changes made behind the kernel's back: seals, then commits what `edit` applies to the
-  // tree, all or nothing. Other writers wait meanwhile. The extents that it writes must be sealed.
+  // tree, all or nothing. Other writers wait meanwhile. The extents that it writes must be sealed,
+  // or be of contents that `add_contents` then adds.
   using Edit = std::function<Status(Overlay& tree, Time time)>;
-  Status commit_changes(CommitKind kind, bool dry_run, const Edit& edit);
+  Status commit_changes(CommitKind kind, bool dry_run, const Edit& edit,
+                        const std::function<Status(Draft&)>& add_contents = {});
   // Told after such a commit, with no lock held, of each entry (or with no name, each inode) that
   // a cache must forget. Set it before any other thread uses the volume.
   using Invalidator = std::function<void(Ino ino, std::string_view name)>;
@@ -113,6 +115,7 @@ class Volume {
   Status seal_locked();
   Status seal_cut(const LiveTree::Cut& cut);
   Status commit_exclusively(CommitKind kind, const Edit& edit,
+                            const std::function<Status(Draft&)>& add_contents,
                             std::vector<std::string>& stale_keys);
   Status publish(Draft& draft);
   Status follow_catalog();

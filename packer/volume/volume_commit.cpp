@@ -126,6 +126,7 @@ Status Volume::commit(CommitKind kind, const std::function<Status(Draft&)>& edit
 }
 
 Status Volume::commit_exclusively(CommitKind kind, const Edit& edit,
+                                  const std::function<Status(Draft&)>& add_contents,
                                   std::vector<std::string>& stale_keys) {
   const std::lock_guard committing(commit_mutex_);
   TRY(seal_locked());  // most of it, while writers still run
@@ -140,6 +141,7 @@ Status Volume::commit_exclusively(CommitKind kind, const Edit& edit,
     if (keys::parse_tree(key).ino < first_new) keys.push_back(key);
   }
   TRY(record_feed(draft, settings().keep_feed_seconds > 0));
+  if (add_contents) TRY(add_contents(draft));
   Status published = publish(draft);
   tree_in_doubt_ = true;
   if (published) stale_keys = std::move(keys);
@@ -147,7 +149,8 @@ Status Volume::commit_exclusively(CommitKind kind, const Edit& edit,
   return published;
 }
 
-Status Volume::commit_changes(CommitKind kind, bool dry_run, const Edit& edit) {
+Status Volume::commit_changes(CommitKind kind, bool dry_run, const Edit& edit,
+                              const std::function<Status(Draft&)>& add_contents) {
   if (dry_run) {
     const View live = view();
     Overlay scratch(live.shared_table());
@@ -155,7 +158,7 @@ Status Volume::commit_changes(CommitKind kind, bool dry_run, const Edit& edit) {
   }
   if (read_only()) return fail(EROFS, "{} is open read-only", directory_.path());
   std::vector<std::string> stale_keys;
-  TRY(commit_exclusively(kind, edit, stale_keys));
+  TRY(commit_exclusively(kind, edit, add_contents, stale_keys));
   for (const std::string& key : stale_keys) {
     const keys::TreeKey stale = keys::parse_tree(key);
     if (invalidator_ && stale.part == keys::Part::kName) invalidator_(stale.ino, stale.name());

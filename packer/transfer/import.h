@@ -1,0 +1,52 @@
+#pragma once
+
+#include "packer/foreign/item.h"
+#include "packer/volume/progress.h"
+
+namespace packfs {
+
+// What happens to a name that the tree has already, with another file.
+enum class Existing : uint8_t { kReplace, kNewer, kSkip, kFail };
+
+struct ImportOptions {
+  std::string into;
+  Existing existing = Existing::kReplace;
+  bool archive = false;
+  // Whether size and mtime prove a file unchanged. If not, its first bytes are compared too.
+  bool trust_times = false;
+  // Leaves the times of directories that exist, as a source that is being emptied spoils its own.
+  bool keep_directory_times = false;
+  // Reads each new file back once it is committed, against the checksums of the source's bytes.
+  bool read_back = false;
+  unsigned threads = 1;
+};
+
+// Directories count in `directories` and `failed` alone.
+struct ImportReport {
+  uint64_t created = 0;
+  uint64_t replaced = 0;
+  uint64_t updated = 0;  // in their attributes only
+  uint64_t unchanged = 0;
+  uint64_t skipped = 0;
+  uint64_t failed = 0;
+  uint64_t directories = 0;
+  uint64_t bytes = 0;
+};
+
+// Told of an item that failed, by its path in the source. Its own failure ends the work.
+using Complaint = std::function<Status(const std::string& path, const std::string& cause)>;
+
+// What `so_far` will have grown to at the end of the source; 0 if that is unknown.
+inline uint64_t expected_total(const Source& source, uint64_t so_far) {
+  const Source::Position at = source.position();
+  return static_cast<uint64_t>(static_cast<double>(so_far) * static_cast<double>(at.total) /
+                               static_cast<double>(at.done + 1));
+}
+
+// Packs a source straight into containers, and commits them one by one beside other writers.
+// A file is in the tree whole or not at all. After an interruption or a failure of the source, what
+// was read so far is committed, and `report` says so; a later call passes over that.
+Status import_tree(Volume& volume, Source& source, const ImportOptions& options,
+                   const Progress& progress, const Complaint& complain, ImportReport& report);
+
+}  // namespace packfs

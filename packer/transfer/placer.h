@@ -1,0 +1,54 @@
+#pragma once
+
+// The second half of an import: putting what has been packed into the tree.
+
+#include <bitset>
+
+#include "packer/transfer/import.h"
+
+namespace packfs {
+
+// An item whose bytes, if it has any, are packed.
+struct Arrival {
+  Item item;
+  std::vector<Extent> extents;
+  Ino same_bytes_as = 0;  // then it brings attributes only
+
+  // A container's worth of them waits for its commit, so they wait encoded.
+  void encode_to(std::string& out) const;
+  static Arrival decode_from(Decoder& in);
+};
+
+struct Batch {
+  std::string arrivals;
+  std::vector<std::shared_ptr<const PackedContainer>> containers;  // in the order written
+};
+
+// The inodes that stand, or stood, for an item of this import. Thread-safe.
+class Taken {
+ public:
+  void add(Ino ino);
+  bool contains(Ino ino) const;
+
+ private:
+  static constexpr size_t kPageInodes = 4096;
+
+  mutable std::mutex mutex_;
+  std::unordered_map<uint64_t, std::bitset<kPageInodes>> pages_;
+};
+
+// Whether `item` takes the name of `present`. Fails, with the reason, if that is an error.
+Result<bool> takes_name(const Item& item, const Inode& present, Existing rule, const Taken& taken);
+
+struct Placed {
+  ImportReport report;
+  std::vector<std::pair<std::string, std::string>> failures;  // path in the tree, and cause
+};
+
+// Commits a batch, a part at a time so that other writers get their turns. It judges each name
+// anew, since the tree may have changed. `placed` covers what was committed, whatever the outcome.
+// The caller holds the maintenance turn.
+Status place(Volume& volume, const Batch& batch, const ImportOptions& options, Taken& taken,
+             Placed& placed);
+
+}  // namespace packfs

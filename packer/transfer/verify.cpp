@@ -1,0 +1,155 @@
+#include "packer/transfer/verify.h"
+
+#include <algorithm>
+
+#include "packer/transfer/likeness.h"
+
+namespace packfs {
+namespace {
+
+// A difference is held back, since the name may come again, until there are this many.
+constexpr size_t kMostHeldDifferences = 100'000;
+
+class Verifier {
+ public:
+  Verifier(Volume& volume, View view, Source& source, const VerifyOptions& options,
+           const Progress& progress, const Complaint& complain, VerifyReport& report)
+      : volume_(volume),
+        table_(view.shared_table()),
+        sources_(std::move(view).end()),
+        tree_(*table_),
+        source_(source),
+        options_(options),
+        progress_(progress),
+        complain_(complain),
+        report_(report) {}
+
+  Status run() {
+    const Status compared = compare_all();
+    TRY(tell_differences());
+    return compared;
+  }
+
+ private:
+  Status compare_all() {
+    while (auto item = TRY(source_.next())) {
+      const std::string path = item->path;
+      Status same = admit(*item, options_.into);
+      if (same) same = compare(*item);
+      if (same.failed_with(ECANCELED)) return same;
+      if (same && !S_ISDIR(item->mode)) ++report_.verified;
+      if (same && options_.remove_from != nullptr) same = remove(*item);
+      if (same) differences_.erase(path);
+      if (!same) differences_[path] = same.error().message;
+      if (differences_.size() == kMostHeldDifferences) TRY(tell_differences());
+      TRY(count(kTarBlockBytes));
+    }
+    return {};
+  }
+
+  Status tell_differences() {
+    for (const auto& [path, cause] : std::exchange(differences_, {})) {
+      ++report_.failed;
+      TRY(complain_(path, cause));
+    }
+    return {};
+  }
+
+  Status count(uint64_t bytes) {
+    seen_bytes_ += bytes;
+    return progress_("verifying", seen_bytes_, expected_total(source_, seen_bytes_));
+  }
+
+  static Failure differs(std::string_view what) {
+    return fail(EINVAL, "its copy differs in {}", what);
+  }
+
+  Status compare(Item& item) {
+    const auto inode = TRY(lookup_.find(tree_, item.path));
+    if (!inode) return fail(ENOENT, "it is not in the store");
+    if (item.link_to) {
+      const auto first = tree_.resolve(*item.link_to);
+      if (first.failed_with(ENOENT) || TRY(first).ino != inode->ino) return differs("hard links");
+      // Each name that goes must have been compared itself: the bytes may have changed since.
+      if (options_.remove_from == nullptr) return {};
+    }
+    if ((item.mode & S_IFMT) != (inode->mode & S_IFMT)) return differs("type");
+    if (inode->is_file()) TRY(compare_bytes(item, *inode));
+    if (!inode->is_directory() && !seems_same_file(item, *inode)) {
+      return differs(item.mtime != inode->mtime ? "mtime" : "its target");
+    }
+    const std::string_view attribute = TRY(differing_attribute(tree_, item, *inode));
+    return attribute.empty() ? Status() : differs(attribute);
+  }
+
+  Result<std::string> read(const Inode& inode, uint64_t offset, uint64_t count) const {
+    return volume_.read(View(table_, sources_), inode.ino, offset, count);
+  }
+
+  Status compare_bytes(Item& item, const Inode& inode) {
+    for (uint64_t end = 0;;) {
+      const Piece piece = TRY(source_.read());
+      // What is a hole in the source may be zeros in the copy.
+      for (const Extent& extent : TRY(tree_.extents(inode, end, piece.offset))) {
+        const Extent within = extent.clipped(end, piece.offset);
+        if (TRY(read(inode, within.offset, within.length)).find_first_not_of('\0') !=
+            std::string::npos) {
+          return differs("its bytes");
+        }
+      }
+      item.size = end = piece.offset + piece.bytes.size();
+      if (piece.bytes.empty()) return end == inode.size ? Status() : differs("size");
+      if (end > inode.size) return differs("size");
+      if (TRY(read(inode, piece.offset, piece.bytes.size())) != piece.bytes) {
+        return differs("its bytes");
+      }
+      report_.bytes += piece.bytes.size();
+      TRY(count(piece.bytes.size()));
+    }
+  }
+
+  Status remove(const Item& item) {
+    if (S_ISDIR(item.mode)) {
+      options_.remove_from->let_go();
+      return {};
+    }
+    // The copy that was compared may have been deleted or changed since, through a mount.
+    {
+      const View live = volume_.view();
+      const auto now = live.tree().resolve(item.path);
+      const Inode then = *TRY(lookup_.find(tree_, item.path));
+      if (!now || now->ino != then.ino || now->ctime != then.ctime) {
+        return fail(EAGAIN, "its copy in the store changed meanwhile");
+      }
+    }
+    if (!options_.dry_run) TRY(options_.remove_from->remove());
+    ++report_.removed;
+    return {};
+  }
+
+  Volume& volume_;
+  const std::shared_ptr<const Table> table_;
+  const Sources sources_;
+  const Tree tree_;
+  Source& source_;
+  const VerifyOptions& options_;
+  const Progress& progress_;
+  const Complaint& complain_;
+  VerifyReport& report_;
+  Lookup lookup_;
+  std::map<std::string, std::string> differences_;  // by path in the source
+  uint64_t seen_bytes_ = 0;
+};
+
+}  // namespace
+
+Status verify_tree(Volume& volume, Source& source, const VerifyOptions& options,
+                   const Progress& progress, const Complaint& complain, VerifyReport& report) {
+  TRY(volume.seal());
+  const State::Pointer state = volume.catalog().state();
+  return Verifier(volume, volume.read_only() ? volume.view() : View(state, {state}), source,
+                  options, progress, complain, report)
+      .run();
+}
+
+}  // namespace packfs

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "packer/foreign/directory_source.h"
+#include "packer/transfer/import.h"
+
+namespace packfs {
+
+struct VerifyOptions {
+  std::string into;
+  // The source itself, if the files that match are to be removed from it.
+  DirectorySource* remove_from = nullptr;
+  bool dry_run = false;  // of removing
+};
+
+// Directories count in `failed` alone.
+struct VerifyReport {
+  uint64_t verified = 0;
+  uint64_t removed = 0;
+  uint64_t failed = 0;
+  uint64_t bytes = 0;
+};
+
+// Seals, then compares each item of a source with its committed copy: bytes, type, mtime, mode,
+// owner, xattrs and hard links. What only the tree has is no difference, nor is a directory's
+// mtime. Of a name that the source repeats, the last counts.
+Status verify_tree(Volume& volume, Source& source, const VerifyOptions& options,
+                   const Progress& progress, const Complaint& complain, VerifyReport& report);
+
+}  // namespace packfs
