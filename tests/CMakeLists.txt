@@ -6,11 +6,14 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp model/*.cpp)
 list(REMOVE_ITEM support_sources ${test_sources})
 
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC maintenance GTest::gtest rapidcheck)
+target_link_libraries(test_support PUBLIC maintenance remote GTest::gtest rapidcheck)
 
 add_executable(packfs_tests ${test_sources})
 target_link_libraries(packfs_tests PRIVATE test_support GTest::gtest_main)
 add_test(NAME packfs_tests COMMAND packfs_tests)
+
+add_executable(store_client packer/remote/store_client.cpp)
+target_link_libraries(store_client PRIVATE remote)
 
 add_subdirectory(bench)
 

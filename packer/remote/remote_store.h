@@ -4,8 +4,9 @@
 //
 // Their errors hold no secret. ENOENT always means that the server was asked and has no such
 // object; a missing bucket, a refusal or trouble with the network is never that, nor kDamaged.
-// An object that is removed while it is open reads as ENOENT. `list("")` gives what lies directly
-// under the prefix, folders included.
+// An object that is removed while it is open reads as ENOENT. An upload whose reply is lost finds
+// out whether it has won, but a second upload of the same bytes fails with EEXIST. `list("")` gives
+// what lies directly under the prefix, folders included.
 
 #include <chrono>
 #include <stop_token>
@@ -32,8 +33,8 @@ struct RemoteOptions {
 Result<std::unique_ptr<Store>> open_remote_store(const std::string& url,
                                                  const RemoteOptions& options);
 
-// Writes twice to a randomly named object in the folder "probes", and removes it. Fails with
-// ENOTSUP if the server lets the second write replace the first.
+// Writes twice to a randomly named object in the folder "probes", and removes it; on HDFS the empty
+// folder stays. Fails with ENOTSUP if the server lets the second write replace the first.
 Status check_put_if_absent(Store& store);
 
 struct RemoteCounts {

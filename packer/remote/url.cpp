@@ -35,9 +35,9 @@ Status parse_name_nodes(std::string_view authority, StoreUrl& url) {
     url.hosts.push_back(TRY(parse_host(host, url.scheme == "webhdfs" ? 9870 : 9871)));
   if (url.hosts.empty()) return malformed("names no host");
   if (url.path.empty()) return malformed("names no directory");
-  // HDFS refuses the one, and some of its versions decode the other twice.
-  if (url.path.find_first_of(":%") != std::string::npos)
-    return malformed("has ':' or '%' in its path");
+  // HDFS refuses the first, and with the others some DataNodes write to a different path.
+  if (url.path.find_first_of(":%+") != std::string::npos)
+    return malformed("has ':', '%' or '+' in its path");
   return {};
 }
 

@@ -16,6 +16,7 @@ void container(Input& input);
 void har(Input& input);
 void log(Input& input);
 void records(Input& input);
+void remote(Input& input);
 void settings(Input& input);
 void table(Input& input);
 void tar(Input& input);

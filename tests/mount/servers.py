@@ -4,6 +4,7 @@ Both have:
   url(name), env    a store's URL, and the variables that packfs needs to reach it
   stop(), start()   an outage; the data and the ports stay
   objects(name)     {path within the store: size}, asked without packfs
+  remove(path)      deletes NAME/PATH behind the back of packfs
   requests()        how many the server has counted since it last started
 """
 
@@ -129,6 +130,9 @@ class Minio(Server):
             if not query["continuation-token"]:
                 return found
 
+    def remove(self, path):
+        self.request("DELETE", path)
+
     def unfinished_uploads(self, name):
         page = ElementTree.fromstring(self.request("GET", query={"uploads": ""}))
         keys = [upload.findtext("{*}Key") for upload in page.iterfind("{*}Upload")]
@@ -217,6 +221,9 @@ class Hdfs(Server):
                 below = self.objects(f"{name}/{child}")
                 found |= {f"{child}/{path}": size for path, size in below.items()}
         return found
+
+    def remove(self, path):
+        self.request("DELETE", path, "DELETE")
 
     def requests(self):
         return (self.directory / "log").read_text().rpartition("== start\n")[2].count("allowed=")

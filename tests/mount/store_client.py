@@ -20,11 +20,11 @@ class StoreClient:
         )
 
     def __call__(self, line, code=0):
-        """The result, or the message of an error that must have this code."""
+        """The result, or the message of an error that must have this code unless it is None."""
         print(line, file=self._process.stdin, flush=True)
         assert select.select([self._process.stdout], [], [], TIMEOUT_SECONDS)[0], "no answer"
         got, _, text = self._process.stdout.readline().partition(" ")
-        assert got == str(code), text
+        assert code is None or got == str(code), text
         return text.strip()
 
     def close(self):
