@@ -15,6 +15,7 @@
 #include "fusefs/attachment.h"
 #include "fusefs/mountpoint.h"
 #include "packer/maintenance/background.h"
+#include "packer/remote/remote_store.h"
 
 namespace packfs {
 namespace {
@@ -137,6 +138,13 @@ Outcome examine_store(const MountOptions& options) {
   return fmt::format("{} opens, at commit {}", options.store, volume->catalog().state()->commit());
 }
 
+Outcome examine_backend(const std::string& url) {
+  const auto store = TRY(open_remote_store(url, {.patience = std::chrono::seconds(5)}));
+  const bool empty = TRY(store->list("")).empty();
+  return fmt::format("{} can be listed with these credentials{}", url,
+                     empty ? ", and is empty" : "");
+}
+
 Outcome examine_writer(const MountOptions& options) {
   const auto lock = system_disk().open(options.store + "/lock", OpenMode::kRead);
   if (!lock || TRY((*lock)->try_lock())) return "nobody is writing to the store";
@@ -167,6 +175,10 @@ std::vector<Diagnosis> diagnose(const MountOptions& options) {
     found.push_back({"beneath", examine_beneath(options.mountpoint)});
   }
   if (options.store.empty()) return found;
+  if (is_url(options.store)) {
+    found.push_back({"backend", examine_backend(options.store)});
+    return found;
+  }
   found.push_back({"store", examine_store(options)});
   if (options.volume.read_only) return found;
   found.push_back({"writer", examine_writer(options)});

@@ -9,6 +9,7 @@
 #include "base/logging.h"
 #include "packer/maintenance/scrub.h"
 #include "packer/maintenance/usage.h"
+#include "packer/remote/remote_store.h"
 
 namespace packfs {
 namespace {
@@ -74,6 +75,17 @@ void sample_counters(Samples& samples) {
   samples.counter("scrubbed_bytes_total", "Containers scrubbed.", counters.scrubbed_bytes.get());
 }
 
+void sample_backend(Samples& samples) {
+  const RemoteCounts counts = remote_counts();
+  samples.counter("backend_requests_total", "Requests to a remote store.", counts.requests);
+  samples.counter("backend_retries_total", "Those that were repeats.", counts.retries);
+  samples.counter("backend_failures_total", "Calls that gave up.", counts.failures);
+  for (const auto& [direction, bytes] :
+       {std::pair{"sent", counts.bytes_sent}, {"received", counts.bytes_received}}) {
+    samples.counter("backend_bytes_total", "Their bytes.", bytes, {{"direction", direction}});
+  }
+}
+
 void sample_backlog(Volume& volume, Samples& samples) {
   const Unsealed unsealed = volume.unsealed();
   samples.gauge("unsealed_bytes", "Log that is not committed yet.", unsealed.bytes);
@@ -123,6 +135,7 @@ class Collector final : public prometheus::Collectable {
                   {{"mountpoint", printable(sources_.mountpoint)}});
     sample_requests(sources_.requests, samples);
     sample_counters(samples);
+    sample_backend(samples);
     size_t problems = problems_of(volume, sources_.background).size();
     if (!volume.read_only()) sample_backlog(volume, samples);
     for (const Status& sampled : {sample_space(volume, samples), sample_scrub(volume, samples)}) {

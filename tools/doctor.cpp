@@ -1,5 +1,6 @@
 #include "fusefs/diagnosis.h"
 #include "fusefs/mountpoint.h"
+#include "packer/remote/remote_store.h"
 #include "tools/commands.h"
 #include "tools/report.h"
 
@@ -8,7 +9,9 @@ namespace {
 
 Result<MountOptions> mount_in_question(const Arguments& arguments) {
   MountOptions options;
-  if (arguments.has("STORE")) options.store = TRY(canonical_path(arguments.get("STORE")));
+  if (const std::string store = arguments.get("STORE"); arguments.has("STORE")) {
+    options.store = TRY(is_url(store) ? canonical_url(store) : canonical_path(store));
+  }
   if (arguments.has("DIR")) {
     options.mountpoint = TRY(canonical_path(arguments.get("DIR")));
   } else if (const auto mount = find_mount(options.store)) {

@@ -16,6 +16,7 @@ START = """
       mount -t overlay none -o "lowerdir=/$name,upperdir=$0/$name,workdir=$0/$name.work" "/$name"
     done
     mount -t tmpfs none /run
+    ip link set lo up
     echo ready
     read -r _
 """
@@ -25,10 +26,11 @@ class Machine:
     """Closing it ends its processes and mounts, and forgets what was written to the system."""
 
     def __init__(self, work):
+        self.reaches_servers = False  # or else its network is a loopback of its own
         self.home = work / "home"
         self.home.mkdir()
         (work / "layers").mkdir()
-        unshare = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
+        unshare = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
         self._first = subprocess.Popen(
             [*unshare, "sh", "-ec", START, work / "layers"],
             stdin=subprocess.PIPE,
@@ -39,6 +41,7 @@ class Machine:
     def command(self, script):
         spaces = f"/proc/{self._first.pid}/ns"
         enter = ["nsenter", f"--mount={spaces}/mnt", f"--pid={spaces}/pid_for_children"]
+        enter += [] if self.reaches_servers else [f"--net={spaces}/net"]
         return [*enter, "env", f"--chdir={self.home}", "bash", "-euo", "pipefail", "-c", script]
 
     def run(self, script, **options):

@@ -1,20 +1,14 @@
 """Reading a daemon's metrics."""
 
-import socket
-import urllib.request
-
-from commands import TIMEOUT_SECONDS
+from servers import fetch, free_ports
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def scrape_text(port):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://127.0.0.1:{port}/metrics", timeout=TIMEOUT_SECONDS) as reply:
-        return reply.read().decode()
+    return fetch(f"http://127.0.0.1:{port}/metrics").decode()
 
 
 def scrape(port):

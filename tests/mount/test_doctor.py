@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from commands import NOBODY, PACKFS, packfs, run
+from metrics import free_port
+from servers import s3_env
 from trees import write_files
 
 
@@ -101,3 +103,17 @@ def test_a_store_that_will_not_open(volume, work):
 def test_a_full_disk(work):
     setup = "mkdir small; mount -t tmpfs -o size=1M none small"
     assert "full" in problems_after(setup, work, PACKFS, "doctor", "small/store")["space"]
+
+
+def test_credentials(minio):
+    url = minio.url("doctor")
+    assert problems(url, env=os.environ | minio.env) == {}
+    wrong = os.environ | minio.env | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
+    found = problems(url, env=wrong)["backend"]
+    assert "Signature" in found and "not-the-secret" not in found
+
+
+def test_missing_credentials():
+    env = os.environ | s3_env(f"http://127.0.0.1:{free_port()}")
+    env |= {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+    assert "AWS_ACCESS_KEY_ID" in problems("s3://bucket/prefix", env=env)["backend"]

@@ -1,6 +1,7 @@
 """Runs the examples in the README and the manual. docs/contributing.md says how to mark them."""
 
 import re
+import shlex
 
 import pytest
 
@@ -48,12 +49,32 @@ def example_landing():
     """
 
 
+def reach(server, machine, variable):
+    machine.reaches_servers = True
+    variables = {**server.env, variable: server.url(machine.home.parent.name)}
+    return shlex.join(["export", *(f"{name}={value}" for name, value in variables.items())])
+
+
+@pytest.fixture
+def example_s3(minio, machine):
+    return reach(minio, machine, "S3_URL")
+
+
+@pytest.fixture
+def example_hdfs(hdfs, machine):
+    return reach(hdfs, machine, "HDFS_URL")
+
+
+def pages_with_examples():
+    for page in PAGES:
+        script = script_of(page.read_text(), lambda name: name)
+        marks = [pytest.mark.servers] if re.search(r"example_(s3|hdfs)", script) else []
+        if script:
+            yield pytest.param(page, id=page.name, marks=marks)
+
+
 @pytest.mark.root
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if script_of(page.read_text(), lambda _: "")],
-    ids=lambda page: page.name,
-)
+@pytest.mark.parametrize("page", pages_with_examples())
 def test_the_examples_run(page, machine, request):
     machine.install_build()
     script = script_of(page.read_text(), request.getfixturevalue)
@@ -64,6 +85,12 @@ def test_the_examples_run(page, machine, request):
 @pytest.mark.parametrize("example", ["false\ntrue", "false && true", "false | cat"])
 def test_a_wrong_example_is_noticed(machine, example):
     machine.run(script_of(f"```sh\n{example}\n```\n```sh\ntrue\n```\n", None), status=1)
+
+
+@pytest.mark.root
+def test_an_example_reaches_the_servers_that_it_needs(machine, example_s3, example_hdfs):
+    machine.install_build()
+    machine.run(f"{example_s3}\n{example_hdfs}\npackfs doctor $S3_URL\npackfs doctor $HDFS_URL")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -64,7 +64,7 @@ def test_a_read_only_mount_counts_its_reads(volume):
     assert samples["cache_hits_total"] > samples["cache_misses_total"] > 0
 
 
-@pytest.mark.parametrize("address", ["x", "0", "70000", "host:1", "::1:9", "1,2s:"])
+@pytest.mark.parametrize("address", ["x", "0", "70000", "host:1", "::1:9", "1:2s"])
 def test_a_wrong_address_is_wrong_usage(volume, address):
     packfs("mount", volume.store, volume.root, "-o", f"metrics={address}", status=2)
     assert not volume.store.exists()

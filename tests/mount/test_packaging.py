@@ -3,6 +3,7 @@
 import re
 import shlex
 import socket
+import sysconfig
 
 import pytest
 
@@ -43,9 +44,10 @@ def test_the_package_does_the_job_and_leaves_when_purged(installed):
     installed.run(MAIN_JOB)
     depends = installed.run("dpkg-query -Wf '${Depends}' packfs").stdout
     libraries = re.findall(r"NEEDED +(\S+)", installed.run("objdump -p /usr/bin/packfs").stdout)
-    owners = run("dpkg-query", "--search", *[f"*-linux-gnu*/{name}" for name in libraries]).stdout
+    folder = sysconfig.get_config_var("MULTIARCH")
+    owners = run("dpkg-query", "--search", *[f"*lib/{folder}/{name}" for name in libraries]).stdout
     needed = {line.split(":")[0] for line in owners.splitlines()} | {"fuse3"}
-    assert needed <= {each.split()[0] for each in depends.split(", ")}
+    assert not needed - {each.split()[0] for each in depends.split(", ")}
     installed.run("dpkg --no-triggers --purge packfs; test ! -e /usr/bin/packfs")
 
 
@@ -114,10 +116,12 @@ def test_systemd_accepts_the_unit_and_makes_it_wait(installed):
     installed.run(r"""
         printf 'STORE="/mnt/big disk/s"\r\nDIR=/srv/x/in\n' >/etc/packfs/local.conf
         printf 'STORE=s3://b/p\nOPTIONS=ro,state=/mnt/state\n' >/etc/packfs/remote.conf
+        mkdir /opt/generators && cp /lib/systemd/system-generators/packfs* /opt/generators/
     """)
 
     def dependencies(name):
-        verify = f"systemd-analyze verify --generators --man=no packfs@{name}.service"
+        verify = "SYSTEMD_GENERATOR_PATH=/opt/generators systemd-analyze verify"
+        verify += f" --generators --man=no packfs@{name}.service"
         done = installed.run(verify)
         assert "packfs" not in done.stdout + done.stderr
         dump = installed.run(f"SYSTEMD_LOG_LEVEL=debug {verify}").stdout
