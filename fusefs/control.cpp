@@ -131,7 +131,7 @@ bool connect_for_feed(const Descriptor& socket, const std::string& store) {
                   (stat(store.c_str(), &directory) == 0 && directory.st_uid == peer->uid));
 }
 
-Descriptor open_directory(const std::string& path) {
+Descriptor open_store_directory(const std::string& path) {
   return Descriptor(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
@@ -175,7 +175,7 @@ Result<std::unique_ptr<ControlServer>> ControlServer::start(const std::string& s
   std::unique_ptr<ControlServer> server(new ControlServer);
   server->feed_group_ = std::move(feed_group);
   server->handler_ = std::move(handler);
-  server->directory_ = open_directory(store);
+  server->directory_ = open_store_directory(store);
   server->listener_ = new_socket();
   const sockaddr_un address = address_in(server->directory_);
   unlink(address.sun_path);
@@ -255,7 +255,7 @@ void ControlServer::serve(int socket, Caller caller) const {
 
 Result<std::optional<int>> run_in_daemon(const std::string& store, const std::string& request,
                                          Console& console) {
-  const Descriptor directory = open_directory(store);
+  const Descriptor directory = open_store_directory(store);
   const Descriptor socket = new_socket();
   if (!directory || !connect_to(socket, address_in(directory))) {
     const Failure refusal = fail_errno("reach the store", store);

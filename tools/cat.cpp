@@ -5,7 +5,7 @@
 namespace packfs {
 namespace {
 
-Result<int> run(const Arguments& arguments, Console& console) {
+Result<int> run_cat(const Arguments& arguments, Console& console) {
   const Browsed browsed = TRY(browse(arguments, console));
   const Inode file = TRY(browsed.tree.find(browsed.path, true)).inode;
   const std::string name = printable(arguments.get("PATH"));
@@ -27,7 +27,7 @@ Command cat_command() {
           .summary = "Print a file of the store, without mounting it",
           .example = "packfs cat ./store reports/june.csv --as-of yesterday",
           .parameters = {kTarget, {Parameter::Kind::kRequired, "PATH", "the file"}, kAsOf},
-          .alone = run};
+          .alone = run_cat};
 }
 
 }  // namespace packfs

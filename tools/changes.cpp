@@ -7,11 +7,11 @@
 namespace packfs {
 namespace {
 
-constexpr std::array<std::string_view, 4> kKinds{"created", "modified", "renamed", "deleted"};
+constexpr std::array<std::string_view, 4> kEventKinds{"created", "modified", "renamed", "deleted"};
 constexpr std::array<std::string_view, 4> kTypes{"file", "directory", "symlink", "other"};
 
 std::string format_event(const Arguments& arguments, const Commit& commit, const Event& event) {
-  const std::string_view kind = kKinds.at(static_cast<size_t>(event.kind));
+  const std::string_view kind = kEventKinds.at(static_cast<size_t>(event.kind));
   const bool renamed = event.kind == Event::Kind::kRenamed;
   const bool directory = event.type == Event::Type::kDirectory;
   if (arguments.has("--null")) {
@@ -58,7 +58,7 @@ Result<FeedQuery> query_from(const Session& session) {
   return query;
 }
 
-Result<int> run(Session& session) {
+Result<int> run_changes(Session& session) {
   const Arguments& arguments = session.arguments;
   const FeedQuery query = TRY(query_from(session));
   BufferedOutput output(session.console);
@@ -113,7 +113,7 @@ Command changes_command() {
            {kFlag, "--json", "JSON Lines"},
            {kFlag, "--null", "only the names of new and changed files, each ended by NUL"},
            {kFlag, "--with-deleted", "with --null: directories and names that are gone, too"}},
-      .on_store = run,
+      .on_store = run_changes,
       .access =
           [](const Arguments& given) {
             return given.has("--settled") ? Access::kRead : Access::kReadCommitted;

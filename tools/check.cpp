@@ -20,13 +20,13 @@ Result<int> print(Console& console, const Arguments& arguments, const CheckRepor
                 sound ? 0 : 1);
 }
 
-Result<int> run(Session& session) {
+Result<int> run_check(Session& session) {
   return print(
       session.console, session.arguments,
       TRY(check(session.volume, session.arguments.has("--data"), progress_on(session.console))));
 }
 
-Result<int> run_alone(const Arguments& arguments, Console& console) {
+Result<int> check_alone(const Arguments& arguments, Console& console) {
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
   auto volume = Volume::open(store, {.holder = "packfs check"});
   if (volume.failed_with(EROFS) || volume.failed_with(EACCES))
@@ -35,7 +35,7 @@ Result<int> run_alone(const Arguments& arguments, Console& console) {
     return print(console, arguments, {.damage = {{"", volume.error().message}}});
   const auto opened = TRY(std::move(volume));
   Session session{*opened, console, arguments};
-  return run(session);
+  return run_check(session);
 }
 
 }  // namespace
@@ -46,8 +46,8 @@ Command check_command() {
       .summary = "Verify a store, and name the files that are damaged",
       .example = "packfs check ./store --data",
       .parameters = {kTarget, {Parameter::Kind::kFlag, "--data", "read every byte, too"}, kJson},
-      .on_store = run,
-      .alone = run_alone};
+      .on_store = run_check,
+      .alone = check_alone};
 }
 
 }  // namespace packfs

@@ -6,7 +6,7 @@
 namespace packfs {
 namespace {
 
-Result<int> run(Session& session) {
+Result<int> run_clean(Session& session) {
   const Settings settings = session.volume.settings();
   Retention retention{settings.keep_seconds, settings.keep_commits};
   if (session.arguments.has("--keep")) {
@@ -32,7 +32,7 @@ Command clean_command() {
                           "how much history to keep, in place of the settings", "DURATION"},
                          kDryRun,
                          kJson},
-          .on_store = run};
+          .on_store = run_clean};
 }
 
 }  // namespace packfs

@@ -42,7 +42,7 @@ Result<int> show_plan(Session& session, const CompactOptions& options) {
                 text);
 }
 
-Result<int> run(Session& session) {
+Result<int> run_compact(Session& session) {
   const CompactOptions options{TRY(session.path()), session.arguments.has("--full"),
                                session.arguments.has("--archive"),
                                std::clamp(std::thread::hardware_concurrency(), 1U, 16U)};
@@ -78,7 +78,7 @@ Command compact_command() {
                          {kFlag, "--archive", "compress with large frames and a high level"},
                          kDryRun,
                          kJson},
-          .on_store = run};
+          .on_store = run_compact};
 }
 
 }  // namespace packfs

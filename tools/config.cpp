@@ -4,7 +4,7 @@
 namespace packfs {
 namespace {
 
-Result<int> run(Session& session) {
+Result<int> run_config(Session& session) {
   const Arguments& arguments = session.arguments;
   const Settings settings = session.volume.configured_settings();
   Json json;
@@ -37,7 +37,7 @@ Command config_command() {
                          {kOptional, "NAME", "a setting"},
                          {kOptional, "VALUE", "its new value"},
                          kJson},
-          .on_store = run,
+          .on_store = run_config,
           .access = [](const Arguments& given) {
             return given.has("VALUE") ? Access::kWrite : Access::kRead;
           }};

@@ -66,7 +66,7 @@ Result<int> expire_now(Session& session, const ExpiryRule& rule, bool dry_run) {
                   files, format_size(bytes), directories));
 }
 
-Result<int> run(Session& session) {
+Result<int> run_expire(Session& session) {
   const Arguments& arguments = session.arguments;
   const bool dry_run = arguments.has(kDryRun.name);
   if (!arguments.has("PATH")) {
@@ -107,7 +107,7 @@ Command expire_command() {
                      {kFlag, "--cancel", "remove the standing rule of PATH"},
                      kDryRun,
                      kJson},
-      .on_store = run,
+      .on_store = run_expire,
       .access = [](const Arguments& given) {
         return given.has("PATH") ? Access::kWrite : Access::kRead;
       }};

@@ -66,7 +66,7 @@ Result<ExportOptions> parse_options(const Arguments& arguments) {
   return options;
 }
 
-Result<int> run(const Arguments& arguments, Console& console) {
+Result<int> run_export(const Arguments& arguments, Console& console) {
   ExportOptions options = TRY(parse_options(arguments));
   const Browsed browsed = TRY(browse(arguments, console, "--path"));
   options.path = browsed.path;
@@ -126,7 +126,7 @@ Command export_command() {
                       "FORMAT"},
                      {kOption, "--parts", "for seq and text: N parts, not one for each block", "N"},
                      kJson},
-      .alone = run};
+      .alone = run_export};
 }
 
 }  // namespace packfs

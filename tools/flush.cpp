@@ -3,7 +3,7 @@
 namespace packfs {
 namespace {
 
-Result<int> run(Session& session) {
+Result<int> run_flush(Session& session) {
   TRY(session.volume.seal());
   return 0;
 }
@@ -15,7 +15,7 @@ Command flush_command() {
           .summary = "Seal and commit everything written so far",
           .example = "packfs flush ./landing",
           .parameters = {kTarget},
-          .on_store = run};
+          .on_store = run_flush};
 }
 
 }  // namespace packfs

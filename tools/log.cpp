@@ -4,10 +4,10 @@
 namespace packfs {
 namespace {
 
-constexpr std::array<std::string_view, 9> kKinds{"create", "seal",    "repack", "clean", "snapshot",
-                                                 "repair", "restore", "expire", "import"};
+constexpr std::array<std::string_view, 9> kCommitKinds{
+    "create", "seal", "repack", "clean", "snapshot", "repair", "restore", "expire", "import"};
 
-Result<int> run(Session& session) {
+Result<int> run_log(Session& session) {
   const State::Pointer state = session.volume.catalog().state();
   std::map<CommitNumber, std::vector<std::string>> snapshots;
   for (const Snapshot& snapshot : TRY(all_records<Snapshot>(*state, keys::kSnapshots))) {
@@ -17,7 +17,7 @@ Result<int> run(Session& session) {
   std::string text = fmt::format("{:>8}  {:<25}  {:<8}  {:>9}  {:>10}\n", "commit", "time", "kind",
                                  "files", "bytes");
   for (const Commit& commit : TRY(all_records<Commit>(*state, keys::kCommits))) {
-    const std::string_view kind = kKinds.at(static_cast<size_t>(commit.kind));
+    const std::string_view kind = kCommitKinds.at(static_cast<size_t>(commit.kind));
     const std::vector<std::string>& names = snapshots[commit.number];
     const bool retained = commit.number >= state->head().oldest_state || !names.empty();
     commits.emplace_back()
@@ -44,7 +44,7 @@ Command log_command() {
           .summary = "List the commits, oldest first",
           .example = "packfs log ./landing",
           .parameters = {kTarget, kJson},
-          .on_store = run,
+          .on_store = run_log,
           .access = [](const Arguments&) { return Access::kRead; }};
 }
 

@@ -123,7 +123,7 @@ class Lister {
   const bool long_, recursive_, json_, null_;
 };
 
-Result<int> run(const Arguments& arguments, Console& console) {
+Result<int> run_ls(const Arguments& arguments, Console& console) {
   if (arguments.has("--null") && (arguments.has("-l") || arguments.has(kJson.name))) {
     return fail(kWrongUsage, "--null gives only names, so it goes with neither -l nor --json");
   }
@@ -146,7 +146,7 @@ Command ls_command() {
                          kAsOf,
                          {kFlag, "--json", "JSON Lines"},
                          {kFlag, "--null", "names as they are, each ended by NUL"}},
-          .alone = run};
+          .alone = run_ls};
 }
 
 }  // namespace packfs

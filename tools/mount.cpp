@@ -4,7 +4,7 @@
 namespace packfs {
 namespace {
 
-Result<int> run(const Arguments& arguments, Console& /*console*/) {
+Result<int> run_mount(const Arguments& arguments, Console& /*console*/) {
   MountOptions options{.store = TRY(canonical_path(arguments.get("STORE"))),
                        .mountpoint = TRY(canonical_path(arguments.get("DIR"))),
                        .foreground = arguments.has("-f")};
@@ -28,7 +28,7 @@ Command mount_command() {
                       "ro, as-of=WHEN, allow_other, guard, placeholder, log=FILE, log-level=LEVEL, "
                       "metrics[=[ADDRESS:]PORT], or any SETTING=VALUE",
                       "OPTIONS"}},
-      .alone = run};
+      .alone = run_mount};
 }
 
 }  // namespace packfs

@@ -18,7 +18,7 @@ Result<int> finish(Session& session, RepairReport done) {
       text.empty() ? "nothing to repair\n" : text, done.losses.empty() ? 0 : 1);
 }
 
-Result<int> run_alone(const Arguments& arguments, Console& console) {
+Result<int> repair_alone(const Arguments& arguments, Console& console) {
   RepairReport done;
   const auto volume = TRY(open_repairing(TRY(store_of(arguments.get(kTarget.name))),
                                          {.holder = "packfs repair"}, progress_on(console), done));
@@ -34,7 +34,7 @@ Command repair_command() {
           .example = "packfs repair ./store",
           .parameters = {kTarget, kJson},
           .on_store = [](Session& session) { return finish(session, {}); },
-          .alone = run_alone};
+          .alone = repair_alone};
 }
 
 }  // namespace packfs

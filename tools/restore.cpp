@@ -7,7 +7,7 @@
 namespace packfs {
 namespace {
 
-Result<int> run(Session& session) {
+Result<int> run_restore(Session& session) {
   const Arguments& arguments = session.arguments;
   if (!arguments.has("--as-of"))
     return fail(kWrongUsage, "say which state to restore, with --as-of WHEN");
@@ -67,7 +67,7 @@ Command restore_command() {
                          {kFlag, "--overwrite", "replace files that are in the way"},
                          kDryRun,
                          kJson},
-          .on_store = run};
+          .on_store = run_restore};
 }
 
 }  // namespace packfs

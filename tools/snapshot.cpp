@@ -24,7 +24,7 @@ Result<int> list(Session& session) {
   return report(session, Json().objects("snapshots", snapshots), text);
 }
 
-Result<int> run(Session& session) {
+Result<int> run_snapshot(Session& session) {
   const std::string action = session.arguments.get("ACTION");
   const bool dry_run = session.arguments.has(kDryRun.name);
   const bool named = session.arguments.has("NAME");
@@ -61,7 +61,7 @@ Command snapshot_command() {
                          {kOptional, "NAME", "the snapshot's name"},
                          kDryRun,
                          kJson},
-          .on_store = run,
+          .on_store = run_snapshot,
           .access = [](const Arguments& given) {
             return given.get("ACTION") == "list" ? Access::kRead : Access::kWrite;
           }};

@@ -76,7 +76,7 @@ std::string as_text(const Usage& usage) {
   return text;
 }
 
-Result<int> run(Session& session) {
+Result<int> run_status(Session& session) {
   const Usage usage = TRY(measure_usage(session.volume));
   const std::string& store = session.volume.directory().path();
   std::vector<std::string> problems = problems_of(
@@ -113,7 +113,7 @@ Command status_command() {
           .summary = "Show what a store holds and where its space is; fail if it is unhealthy",
           .example = "packfs status ./landing --json",
           .parameters = {kTarget, kJson},
-          .on_store = run,
+          .on_store = run_status,
           .access = [](const Arguments&) { return Access::kRead; }};
 }
 

@@ -5,7 +5,7 @@
 namespace packfs {
 namespace {
 
-Result<int> run(const Arguments& arguments, Console& /*console*/) {
+Result<int> run_umount(const Arguments& arguments, Console& /*console*/) {
   const std::string mountpoint = TRY(canonical_path(arguments.get("DIR")));
   const auto mount = find_mount(mountpoint);
   if (!mount) return fail(EINVAL, "{} is not a packfs mount", mountpoint);
@@ -32,7 +32,7 @@ Command umount_command() {
           .summary = "Unmount, and wait until all is committed and the store is free",
           .example = "packfs umount ./landing",
           .parameters = {{Parameter::Kind::kRequired, "DIR", "where the store is mounted"}},
-          .alone = run};
+          .alone = run_umount};
 }
 
 }  // namespace packfs

@@ -6,7 +6,7 @@ namespace packfs {
 namespace {
 
 // Writers wait while a batch is committed.
-constexpr size_t kBatchItems = 20'000;
+constexpr size_t kExpiryBatchItems = 20'000;
 
 std::string rule_key(const std::string& path) { return std::string(keys::kExpiryRules) + path; }
 
@@ -77,7 +77,7 @@ class Expirer {
     ++open_.back().doomed_entries;
     if (dry_run_) return tell_(item.path, item.inode);
     doomed_.push_back(std::move(item));
-    return doomed_.size() < kBatchItems ? Status() : commit();
+    return doomed_.size() < kExpiryBatchItems ? Status() : commit();
   }
 
   // The tree has moved on since the walk began, so each item is looked at again.

@@ -6,7 +6,7 @@ namespace packfs {
 namespace {
 
 // Writers wait while a batch is committed.
-constexpr size_t kBatchItems = 10'000;
+constexpr size_t kRestoreBatchItems = 10'000;
 
 struct Item {
   std::string destination;
@@ -145,7 +145,7 @@ class Restorer {
     TRY(past_.walk(top->ino, options_.destination,
                    [&](auto& path, Link, const Inode& inode) -> Result<bool> {
                      items_.push_back({path, inode});
-                     if (items_.size() >= kBatchItems) TRY(commit(/*last=*/false));
+                     if (items_.size() >= kRestoreBatchItems) TRY(commit(/*last=*/false));
                      TRY(progress("restoring", bytes += inode.allocated, 0));
                      return true;
                    }));

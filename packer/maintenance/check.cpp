@@ -8,7 +8,7 @@
 namespace packfs {
 namespace {
 
-constexpr uint64_t kCacheBytes = 32 * kMiB;
+constexpr uint64_t kCheckCacheBytes = 32 * kMiB;
 
 // Moves to the next key that is not deleted.
 Result<bool> next_record(Cursor& cursor) {
@@ -25,7 +25,7 @@ class Checker {
         state_(volume.catalog().state()),
         data_(data),
         progress_(progress),
-        reader_(volume.catalog().store(), kCacheBytes, /*decode_ahead=*/true) {}
+        reader_(volume.catalog().store(), kCheckCacheBytes, /*decode_ahead=*/true) {}
 
   const State::Pointer& state() const { return state_; }
 

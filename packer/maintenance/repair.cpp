@@ -10,7 +10,7 @@
 namespace packfs {
 namespace {
 
-constexpr uint64_t kCacheBytes = 16 * kMiB;
+constexpr uint64_t kRepairCacheBytes = 16 * kMiB;
 
 // Copies an object into the salvage folder, unless it is gone or was copied before.
 Status set_aside(Store& store, const std::string& name) {
@@ -72,7 +72,7 @@ class Mender {
  private:
   // The index, with the later commits that can still be read. Null if it is not whole.
   std::shared_ptr<Overlay> state_from_index() {
-    const auto index = Index::open(directory_.disk(), directory_.index_path(), kCacheBytes);
+    const auto index = Index::open(directory_.disk(), directory_.index_path(), kRepairCacheBytes);
     if (!index) return nullptr;
     auto state = std::make_shared<Overlay>((*index)->snapshot());
     const auto head = load_head(*state);
@@ -117,7 +117,7 @@ class Mender {
   const uint64_t store_id_;
   const Time now_;
   RepairReport& report_;
-  const std::shared_ptr<BlockCache> cache_ = std::make_shared<BlockCache>(kCacheBytes);
+  const std::shared_ptr<BlockCache> cache_ = std::make_shared<BlockCache>(kRepairCacheBytes);
 };
 
 // Whether all of the state can be read, from the index or the timeline.

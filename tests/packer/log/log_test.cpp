@@ -11,7 +11,7 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
-constexpr uint64_t kStoreId = 77;
+constexpr uint64_t kLogStoreId = 77;
 constexpr const char* kFirstSegment = "/log/00000000000000000000.log";
 
 struct Recovered {
@@ -21,15 +21,15 @@ struct Recovered {
 };
 
 Result<Recovered> recover(Disk& disk, uint64_t from = 0, bool skip_damage = false) {
-  const LogReader reader = TRY(LogReader::open(disk, "/log", kStoreId, from, OpenMode::kUpdate));
-  const uint64_t mark = TRY(read_log_mark(disk, "/log", kStoreId));
+  const LogReader reader = TRY(LogReader::open(disk, "/log", kLogStoreId, from, OpenMode::kUpdate));
+  const uint64_t mark = TRY(read_log_mark(disk, "/log", kLogStoreId));
   Recovered found;
   const auto collect = [&](uint64_t position, const log_format::RecordHead& head) {
     found.records.push_back(head.changes + reader.read_data(position, 0).value_or("?"));
     return Status();
   };
   found.extent = TRY(reader.replay(from, mark, skip_damage, collect));
-  found.log = TRY(Log::resume(disk, "/log", kStoreId, reader, from, found.extent));
+  found.log = TRY(Log::resume(disk, "/log", kLogStoreId, reader, from, found.extent));
   return found;
 }
 
@@ -125,10 +125,10 @@ TEST_F(LogFile, TheMarkShowsACutOrMissingSegment) {
 }
 
 TEST_F(LogFile, ARecordIsValidOnlyInItsOwnStoreAndPlace) {
-  const std::string record = log_format::encode_record(kStoreId, 100, 0, "a", "");
-  EXPECT_TRUE(must(log_format::decode_head(kStoreId, 100, record)));
-  EXPECT_FALSE(must(log_format::decode_head(kStoreId, 101, record)));
-  EXPECT_FALSE(must(log_format::decode_head(kStoreId + 1, 100, record)));
+  const std::string record = log_format::encode_record(kLogStoreId, 100, 0, "a", "");
+  EXPECT_TRUE(must(log_format::decode_head(kLogStoreId, 100, record)));
+  EXPECT_FALSE(must(log_format::decode_head(kLogStoreId, 101, record)));
+  EXPECT_FALSE(must(log_format::decode_head(kLogStoreId + 1, 100, record)));
 }
 
 TEST_F(LogFile, AFailedSyncStaysFailedUntilACommitTakesOver) {
