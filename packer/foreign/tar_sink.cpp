@@ -72,7 +72,7 @@ class TarSink final : public Sink {
   ~TarSink() override {
     if (!finished_) {
       // tar accepts an archive that stops between two members, but not one with this for a header.
-      if (written_ && between_members_) written_ = output_.write(std::string(512, '!'));
+      if (written_ && owed_bytes_ == 0) written_ = output_.write(std::string(1024, '!'));
       if (written_) written_ = output_.flush();
       written_ = fail(ECANCELED);
     }
@@ -102,19 +102,18 @@ class TarSink final : public Sink {
     const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
                                                                               archive_entry_free);
     describe(entry.get(), item, body);
-    between_members_ = false;
     const int code = archive_write_header(handle_, entry.get());
     // It warns of a name that is not UTF-8, which it writes as it is.
     if (code != ARCHIVE_WARN || !written_) TRY(check(code));
     if (S_ISREG(item.mode) && !item.link_to) {
+      owed_bytes_ = body.data.empty() ? 0 : body.data.back().until;
       TRY(body.copy({0, item.size}, [&](std::string_view bytes) {
+        owed_bytes_ -= std::min(owed_bytes_, bytes.size());
         const auto taken = archive_write_data(handle_, bytes.data(), bytes.size());
         return check(taken < 0 ? ARCHIVE_FATAL : ARCHIVE_OK);
       }));
     }
-    TRY(check(archive_write_finish_entry(handle_)));
-    between_members_ = true;
-    return {};
+    return check(archive_write_finish_entry(handle_));
   }
 
   Status finish(bool /*whole*/) override {
@@ -143,7 +142,7 @@ class TarSink final : public Sink {
   Output output_;
   Status written_;
   archive* handle_ = archive_write_new();
-  bool between_members_ = true;
+  uint64_t owed_bytes_ = 0;  // up to the current member's last data
   bool finished_ = false;
 };
 

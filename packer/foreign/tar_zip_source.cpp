@@ -61,10 +61,15 @@ class Reader {
     int64_t start, size;
     Meter* meter;
     int64_t sought = 0;
+    // The stream follows at the next read: after a seek that fails, its buffer is still in use.
+    bool moved = false;
   };
 
   static la_ssize_t feed(archive* /*handle*/, void* self, const void** buffer) {
     Reader& reader = *static_cast<Reader*>(self);
+    if (Seekable& file = reader.seekable_; std::exchange(file.moved, false)) {
+      reader.in_ = &reader.file_stream_.emplace(file.file, file.start + file.sought, *file.meter);
+    }
     const auto bytes = reader.allowed_ > 0 ? reader.in_->take(std::min(kFeedBytes, reader.allowed_))
                                            : fail(kDamaged, "a header is absurdly long");
     if (!bytes) {
@@ -79,11 +84,11 @@ class Reader {
   static la_int64_t seek(archive* /*handle*/, void* self, la_int64_t offset, int whence) {
     Reader& reader = *static_cast<Reader*>(self);
     Seekable& file = reader.seekable_;
-    const int64_t here = file.sought + static_cast<int64_t>(reader.in_->taken());
+    const int64_t here = file.sought + (file.moved ? 0 : static_cast<int64_t>(reader.in_->taken()));
     const int64_t from = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? here : file.size;
     if (offset < -from || offset > file.size - from) return ARCHIVE_FATAL;
     file.sought = from + offset;
-    reader.in_ = &reader.file_stream_.emplace(file.file, file.start + file.sought, *file.meter);
+    file.moved = true;
     return file.sought;
   }
 
@@ -187,7 +192,13 @@ class TarZipSource final : public ArchiveSource {
 
   Status open(std::optional<uint64_t> start, uint64_t size) {
     const std::string_view first = TRY(stored_->peek());
-    if (first.starts_with("PK\3\4") || first.starts_with("PK\5\6")) {
+    // The reader that seeks does not know a zip of no files.
+    if (first.starts_with("PK\5\6")) {
+      is_zip_ = true;
+      archive_read_support_format_zip_streamable(reader_.emplace().get());
+      return reader_->open(*stored_);
+    }
+    if (first.starts_with("PK\3\4")) {
       if (!start) spooled_ = TRY(spool(*stored_));
       const Status opened = start ? open_zip(descriptor(), *start, size)
                                   : open_zip(spooled_.get(), 0, stored_->taken());

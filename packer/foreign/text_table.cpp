@@ -153,7 +153,8 @@ Result<TextTable> parse_json_lines(std::string_view text) {
     rest.remove_prefix(line.size());
     if (is_blank(line)) continue;
     bool in_string = false;
-    bool balanced = true;
+    const char first = line[line.find_first_not_of(" \t")];
+    bool balanced = depth > 0 || first == '{' || first == '[';
     for (size_t at = 0; at < line.size() && balanced; ++at) {
       const char byte = line[at];
       if (byte == '"') in_string = !in_string;
@@ -167,8 +168,14 @@ Result<TextTable> parse_json_lines(std::string_view text) {
     }
     table.rows.append(line) += depth == 0 ? '\n' : ' ';
   }
-  if (depth == 0) return table;
-  return fail(EINVAL, "line {} does not start a whole JSON value", line_at(text, value_at));
+  if (depth > 0) {
+    return fail(EINVAL, "line {} does not start a whole JSON object", line_at(text, value_at));
+  }
+  const size_t inner = table.rows.find_first_not_of(" \t[");
+  if (inner != kNone && table.rows[inner] == '{' && table.rows.find('[') < inner) {
+    return fail(EINVAL, "it is a JSON array, not JSON Lines; convert it with jq -c '.[]'");
+  }
+  return table;
 }
 
 }  // namespace packfs

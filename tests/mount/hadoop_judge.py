@@ -19,6 +19,7 @@ def read_har(context, url):
     java = context._jvm
     top = java.org.apache.hadoop.fs.Path(url)
     filesystem = top.getFileSystem(context._jsc.hadoopConfiguration())
+    read_all = java.org.apache.commons.io.IOUtils.toByteArray
     files, times, folders = [], {}, [("", top)]
     for prefix, folder in folders:
         for status in filesystem.listStatus(folder):
@@ -28,7 +29,7 @@ def read_har(context, url):
                 folders.append((f"{name}/", path))
                 continue
             stream = filesystem.open(path)
-            files.append(row(name, java.org.apache.commons.io.IOUtils.toByteArray(stream)))
+            files.append(row(name, read_all(stream)))
             stream.close()
             times[name] = status.getModificationTime()
     return {"files": files, "times": times, "folders": [prefix for prefix, _ in folders]}

@@ -208,7 +208,7 @@ def test_nothing_leads_outside(load, work):
 
 @pytest.mark.parametrize("piped", [False, True])
 def test_a_unix_zip_keeps_modes_links_and_names(load, work, piped):
-    files = {"d/run": b"#!", "back\\slash": b"1", "é": b"2", "stray\udcff": b"3"}
+    files = {"d/run": b"#!", "d/back\\slash": b"1", "é": b"2", "stray\udcff": b"3"}
     write_files(work / "tree", files)
     (work / "tree/d/run").chmod(0o751)
     (work / "tree/link").symlink_to("d/run")
@@ -233,6 +233,10 @@ def test_damage_to_a_zip(load):
     assert read_files(out) == {"b": b"second"} and "CRC" in said
     assert "truncated" in load(whole[:-30], status=1)[1]
     assert not read_files(load(zip_of({}))[0])
+
+    far = whole.rindex(b"PK\1\2") + 42  # where the list says that the second file starts
+    out, _ = load(whole[:far] + b"\0\0\0\x70" + whole[far + 4 :], status=None)
+    assert read_files(out).items() <= {"a": b"first" * 9, "b": b"second"}.items()
 
 
 @pytest.mark.parametrize("name", ["none", "record-gzip", "block-default", "block-snappy"])

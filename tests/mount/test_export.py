@@ -300,6 +300,8 @@ def test_text_that_would_harm_other_rows_is_left_out(store_of, work):
         "padded.csv": (b"Report,,\nx,y,z\n", "title"),
         "wide.csv": ("x,y\n".encode("utf-16-le"), "NUL"),
         "cut.jsonl": (b'{"a":1}\n{"a":', "line 2"),
+        "remark.jsonl": (b'{"a":1}\n// done\n', "line 2"),
+        "array.json": (b'[\n {"a":1}\n]', "JSON array"),
         "README.md": (b"# Notes", ".csv"),
     }
     files = {name: data for name, (data, _) in bad.items()} | {"good.csv": b"x,y\n5,6\n"}
