@@ -14,6 +14,7 @@
 #include "fusefs/attachment.h"
 #include "fusefs/control.h"
 #include "fusefs/filesystem.h"
+#include "fusefs/follower.h"
 #include "fusefs/metrics.h"
 #include "fusefs/mountpoint.h"
 #include "fusefs/service_manager.h"
@@ -49,8 +50,16 @@ Descriptor prepare_process() {
   return Descriptor(signalfd(-1, &stop, SFD_CLOEXEC));
 }
 
-Result<std::optional<CommitNumber>> commit_to_show(Volume& volume, const std::string& as_of) {
-  if (as_of.empty()) return std::optional<CommitNumber>();
+// A local timeline stays readable while it is open; a remote one is gone once it has been merged.
+bool trails_writer(const Volume& volume, const MountOptions& options) {
+  return options.follow_seconds > 0 ||
+         (volume.read_only() && !volume.url().empty() && volume.unsealed().bytes == 0);
+}
+
+Result<std::optional<CommitNumber>> commit_to_show(Volume& volume, const MountOptions& options) {
+  const std::string as_of =
+      options.as_of.empty() && trails_writer(volume, options) ? "latest" : options.as_of;
+  if (as_of.empty() || options.follow_seconds > 0) return std::optional<CommitNumber>();
   const CommitNumber commit = TRY(resolve_when(*volume.catalog().state(), as_of, volume.now()));
   TRY(volume.view_at(commit));
   return std::optional(commit);
@@ -93,7 +102,7 @@ Result<std::unique_ptr<Volume>> open_volume(const MountOptions& options) {
   VolumeOptions volume_options = options.volume;
   volume_options.create = !volume_options.read_only && !expected;
   volume_options.holder = "mounted at " + options.mountpoint;
-  auto volume = Volume::open(options.store, volume_options);
+  auto volume = Volume::open(options.url.empty() ? options.store : options.url, volume_options);
   if (!expected || !volume.failed_with(ENOENT)) return volume;
   return fail(ENOENT,
               "{0}; {1} has had a store, so none is made. Is its disk mounted? To start anew, "
@@ -108,7 +117,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   TRY(restore_placeholder(options));
   const auto volume = TRY(open_volume(options));
 
-  Filesystem filesystem{*volume, Nodes(*volume, TRY(commit_to_show(*volume, options.as_of)))};
+  Filesystem filesystem{*volume, Nodes(*volume, TRY(commit_to_show(*volume, options)))};
   volume->set_invalidator(
       [&](Ino ino, std::string_view name) { filesystem.invalidate(ino, name); });
   volume->set_room_maker([&] { return Housekeeper(*volume).make_room(); });
@@ -117,9 +126,17 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   std::unique_ptr<ControlServer> control;
   RequestMeter meter;
   const bool metered = !options.metrics_address.empty();
-  Session session = TRY(mount_session(options, filesystem));
+  auto mounted = mount_session(options, filesystem);
+  if (!mounted) log_failure(volume->close());
+  Session session = TRY(std::move(mounted));
   Status started;
   {
+    std::optional<Follower> follower;
+    if (trails_writer(*volume, options)) {
+      follower.emplace(filesystem, options.follow_seconds);
+      filesystem.recover = [&](const Error& error) { return follower->recover(error); };
+      if (options.follow_seconds > 0) filesystem.most_name_seconds = 1;
+    }
     const ServingLoop loop(session.get(), metered ? &meter : nullptr);
     if (!volume->read_only()) {
       daemon.emplace(Daemon{*volume, background.emplace(*volume), options.mountpoint});
@@ -140,7 +157,8 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
     }
     if (started) {
       on_ready();
-      log_info(fmt::format("mounted {} at {}", options.store, options.mountpoint));
+      log_info(fmt::format("mounted {} at {}", options.url.empty() ? options.store : options.url,
+                           options.mountpoint));
       wait_for_end(loop, signals, options.mountpoint);
     }
     volume->announce_closing();
@@ -154,8 +172,8 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   session.reset();
   log_failure(clear_dead_mounts(options.mountpoint, options.store,
                                 /*keep=*/options.placeholder || !started ? 1 : 0));
-  TRY(started);
   Status closed = volume->close();
+  TRY(started);
   // What could not be committed must at least be safe in the log.
   if (!closed) log_failure(volume->sync());
   if (closed) log_info("unmounted " + options.mountpoint);

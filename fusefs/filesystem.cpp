@@ -75,13 +75,14 @@ struct stat attributes_of(const Inode& inode) {
   return status;
 }
 
-fuse_entry_param entry_of(const Inode& inode) {
-  return {inode.ino, 0, attributes_of(inode), cache_seconds(inode.ino), cache_seconds(inode.ino)};
+fuse_entry_param entry_of(const Filesystem& fs, const Inode& inode) {
+  const double seconds = cache_seconds(inode.ino);
+  return {inode.ino, 0, attributes_of(inode), seconds, std::min(seconds, fs.most_name_seconds)};
 }
 
 Status reply_entry(Filesystem& fs, fuse_req_t request, const Inode& inode,
                    const fuse_file_info* created) {
-  const fuse_entry_param entry = entry_of(inode);
+  const fuse_entry_param entry = entry_of(fs, inode);
   const int sent = created != nullptr ? fuse_reply_create(request, &entry, created)
                                       : fuse_reply_entry(request, &entry);
   if (sent != 0) fs.volume.release(inode.ino, 1);

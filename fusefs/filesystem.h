@@ -18,6 +18,10 @@ struct Filesystem {
   fuse_session* session = nullptr;
   bool opens_without_messages = false;
   Listings listings;
+  // Set for a mount of what another process changes: how long the kernel may keep a name, and what
+  // says whether to try a failed request again.
+  double most_name_seconds = std::numeric_limits<double>::max();
+  std::function<bool(const Error&)> recover;
 
   std::atomic<bool> stopping = false;
   std::shared_mutex notifying;
@@ -42,7 +46,7 @@ void add_writing_operations(fuse_lowlevel_ops& operations);
 double cache_seconds(Node node);
 
 struct stat attributes_of(const Inode& inode);
-fuse_entry_param entry_of(const Inode& inode);
+fuse_entry_param entry_of(const Filesystem& fs, const Inode& inode);
 // The inode is held, and is released again if the kernel no longer waits for the reply.
 Status reply_entry(Filesystem& fs, fuse_req_t request, const Inode& inode,
                    const fuse_file_info* created = nullptr);
@@ -57,8 +61,9 @@ struct Handle;
 template <class... Args, Status (*kHandler)(Filesystem&, fuse_req_t, Args...)>
 struct Handle<kHandler> {
   static void call(fuse_req_t request, Args... args) {
-    const Status done =
-        kHandler(*static_cast<Filesystem*>(fuse_req_userdata(request)), request, args...);
+    Filesystem& fs = *static_cast<Filesystem*>(fuse_req_userdata(request));
+    Status done = kHandler(fs, request, args...);
+    if (!done && fs.recover && fs.recover(done.error())) done = kHandler(fs, request, args...);
     if (!done) reply_error(request, done.error());
   }
 };

@@ -4,12 +4,15 @@
 #include <filesystem>
 
 #include "fusefs/metrics.h"
+#include "fusefs/mountpoint.h"
+#include "packer/remote/remote_store.h"
+#include "packer/volume/tenure.h"
 
 namespace packfs {
 namespace {
 
 const std::vector<std::string_view> kOwnOptions =
-    split("ro rw guard placeholder metrics as-of= log= log-level=", ' ');
+    split("ro rw guard placeholder metrics follow take-over as-of= log= log-level= state=", ' ');
 const std::vector<std::string_view> kForKernel =
     split("allow_other dev nodev suid nosuid exec noexec sync async", ' ');
 // True of every mount, or meant for mount(8).
@@ -49,6 +52,12 @@ Status MountOptions::add(std::string_view list) {
     } else if (name == "log" && !value.empty()) {
       std::error_code ignored;
       log_file = std::filesystem::absolute(value, ignored);
+    } else if (name == "state" && !value.empty()) {
+      volume.state_directory = TRY(canonical_path(std::string(value)));
+    } else if (option == "take-over") {
+      volume.take_over = true;
+    } else if (name == "follow") {
+      follow_seconds = has_value ? std::max<uint64_t>(1, TRY(parse_duration(value))) : 2;
     } else if (name == "log-level") {
       log_level = TRY(parse_log_level(value));
     } else if (name == "metrics") {
@@ -66,7 +75,24 @@ Status MountOptions::add(std::string_view list) {
       return unknown_option(name);
     }
   }
-  if (!as_of.empty()) volume.read_only = volume.committed_only = true;
+  if (!as_of.empty() && follow_seconds > 0)
+    return fail(EINVAL, "as-of and follow exclude each other");
+  if (!as_of.empty() || follow_seconds > 0) volume.read_only = volume.committed_only = true;
+  return {};
+}
+
+Status MountOptions::set_store(const std::string& typed) {
+  if (volume.take_over && volume.read_only) return fail(EINVAL, "only a writer can take over");
+  if (!is_url(typed)) {
+    store = TRY(canonical_path(typed));
+    if (!volume.state_directory.empty())
+      return fail(EINVAL, "the mount option 'state' is for a store at a URL");
+    return {};
+  }
+  url = TRY(canonical_url(typed));
+  if (volume.state_directory.empty())
+    volume.state_directory = TRY(canonical_path(TRY(default_state_directory(url))));
+  store = volume.read_only ? url : volume.state_directory;
   return {};
 }
 

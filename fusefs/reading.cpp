@@ -35,7 +35,8 @@ Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char*
     }
   }
   if (inode) return reply_entry(fs, request, *inode);
-  const fuse_entry_param absent{.entry_timeout = cache_seconds(parent)};
+  const fuse_entry_param absent{.entry_timeout =
+                                    std::min(cache_seconds(parent), fs.most_name_seconds)};
   fuse_reply_entry(request, &absent);
   return {};
 }
@@ -138,7 +139,7 @@ Status read_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_
     }
     for (const Entry& entry : TRY(tree.list(at.ino, after, size / kSmallestEntryBytes))) {
       if (entry.cookie >= horizon) break;
-      const fuse_entry_param child = entry_of(TRY(at.shown(entry.ino)));
+      const fuse_entry_param child = entry_of(fs, TRY(at.shown(entry.ino)));
       if (!add(entry.name.c_str(), child, static_cast<off_t>(entry.cookie))) break;
       sent.push_back(child.ino);
     }

@@ -24,13 +24,11 @@ Result<View> chosen_view(Volume& volume, const Arguments& arguments) {
 
 }  // namespace
 
-Result<Browsed> browse(const Arguments& arguments, Console& console,
-                       const std::string& path_argument) {
+Result<Browsed> browse(const Arguments& arguments, const std::string& path_argument) {
   const std::string target = arguments.get(kTarget.name);
   auto volume = TRY(Volume::open(TRY(store_of(target)), {.read_only = true}));
-  const Arguments typed{
-      .given = {{"PATH", TRY(without_mountpoint(arguments.get(path_argument), target))}}};
-  std::string path = TRY(Session{*volume, console, typed}.path());
+  std::string path =
+      TRY(path_in_tree(TRY(without_mountpoint(arguments.get(path_argument), target))));
   FixedTree tree(*volume, TRY(chosen_view(*volume, arguments)));
   return Browsed{std::move(volume), std::move(tree), std::move(path)};
 }

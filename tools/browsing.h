@@ -16,7 +16,6 @@ struct Browsed {
 };
 
 // Opens TARGET. `path_argument` names the argument that is a path in the tree.
-Result<Browsed> browse(const Arguments& arguments, Console& console,
-                       const std::string& path_argument = "PATH");
+Result<Browsed> browse(const Arguments& arguments, const std::string& path_argument = "PATH");
 
 }  // namespace packfs

@@ -6,7 +6,7 @@ namespace packfs {
 namespace {
 
 Result<int> run_cat(const Arguments& arguments, Console& console) {
-  const Browsed browsed = TRY(browse(arguments, console));
+  const Browsed browsed = TRY(browse(arguments));
   const Inode file = TRY(browsed.tree.find(browsed.path, true)).inode;
   const std::string name = printable(arguments.get("PATH"));
   if (file.is_directory()) return fail(EISDIR, "'{}' is a directory; see 'packfs ls'", name);

@@ -1,5 +1,6 @@
 #include "packer/maintenance/check.h"
 
+#include "packer/remote/remote_store.h"
 #include "tools/commands.h"
 #include "tools/report.h"
 
@@ -29,13 +30,14 @@ Result<int> run_check(Session& session) {
 Result<int> check_alone(const Arguments& arguments, Console& console) {
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
   auto volume = Volume::open(store, {.holder = "packfs check"});
-  if (volume.failed_with(EROFS) || volume.failed_with(EACCES))
+  if (volume.failed_with(EROFS) || volume.failed_with(EACCES) ||
+      (is_url(store) && volume.failed_with(EBUSY)))
     volume = Volume::open(store, {.read_only = true});
   if (volume.failed_with(kDamaged))
     return print(console, arguments, {.damage = {{"", volume.error().message}}});
   const auto opened = TRY(std::move(volume));
   Session session{*opened, console, arguments};
-  return run_check(session);
+  return close_after(*opened, run_check(session), console);
 }
 
 }  // namespace

@@ -56,6 +56,9 @@ struct Session {
   Result<std::string> path(std::string_view argument = "PATH") const;
 };
 
+// Without ".", and with no slash too many.
+Result<std::string> path_in_tree(std::string_view typed);
+
 // Shows progress a few times a second, and fails with ECANCELED after Ctrl-C.
 Progress progress_on(Console& console);
 
@@ -84,12 +87,16 @@ inline constexpr std::string_view kWhenHelp =
     "a commit number, a snapshot, a date and time, or '2h ago'";
 
 inline const Parameter kTarget{Parameter::Kind::kRequired, "TARGET",
-                               "a store, or where it is mounted"};
+                               "a store's directory or URL, or where it is mounted"};
 inline const Parameter kJson{Parameter::Kind::kFlag, "--json", "report as JSON"};
 inline const Parameter kDryRun{Parameter::Kind::kFlag, "--dry-run",
                                "show what would happen, and change nothing"};
 
-// The store that a TARGET names, as a canonical path.
+// Closes a volume that a command has opened, and adds a failure of that to the command's outcome.
+Result<int> close_after(Volume& volume, const Result<int>& outcome, Console& console);
+
+// The store that a TARGET names, as a canonical path or URL. For a remote store that is mounted
+// here by its writer, that is the state directory.
 Result<std::string> store_of(const std::string& target);
 
 }  // namespace packfs

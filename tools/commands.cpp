@@ -29,9 +29,7 @@ Result<int> run_embedded(const Command& command, const std::string& store,
                                                .committed_only = access == Access::kReadCommitted,
                                                .holder = "packfs " + command.name}));
   Session session{*volume, console, arguments};
-  Result<int> outcome = command.on_store(session);
-  if (outcome) TRY(volume->close());
-  return outcome;
+  return close_after(*volume, command.on_store(session), console);
 }
 
 Result<int> dispatch(const Arguments& arguments, Console& console) {
@@ -61,8 +59,8 @@ const std::vector<Command>& all_commands() {
       mount_command(),   umount_command(), status_command(),  flush_command(),    config_command(),
       compact_command(), clean_command(),  log_command(),     snapshot_command(), changes_command(),
       restore_command(), expire_command(), analyze_command(), import_command(),   verify_command(),
-      export_command(),  ls_command(),     cat_command(),     check_command(),    repair_command(),
-      doctor_command(),  manual_command()};
+      export_command(),  ls_command(),     cat_command(),     copy_command(),     check_command(),
+      repair_command(),  doctor_command(), manual_command()};
   return commands;
 }
 

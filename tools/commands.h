@@ -34,6 +34,7 @@ Command verify_command();
 Command export_command();
 Command ls_command();
 Command cat_command();
+Command copy_command();
 Command check_command();
 Command repair_command();
 Command doctor_command();

@@ -68,7 +68,7 @@ Result<ExportOptions> parse_options(const Arguments& arguments) {
 
 Result<int> run_export(const Arguments& arguments, Console& console) {
   ExportOptions options = TRY(parse_options(arguments));
-  const Browsed browsed = TRY(browse(arguments, console, "--path"));
+  const Browsed browsed = TRY(browse(arguments, "--path"));
   options.path = browsed.path;
   options.part_bytes = browsed.volume->configured_settings().block_bytes;
   const bool piped = options.destination == "-";

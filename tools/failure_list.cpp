@@ -78,11 +78,7 @@ Result<std::shared_ptr<const PathSet>> read_failure_list(const std::string& file
   for (const std::string_view lines : split(std::string_view(text).substr(start), '\n')) {
     for (const std::string_view line : split(lines, '\r')) {
       const std::string typed = unescape(line.substr(0, line.find('\t')));
-      std::string path;
-      for (const std::string_view name : split(typed, '/')) {
-        if (name != ".") path = join_path(path, name);
-      }
-      if (!typed.empty()) paths->insert(path);
+      if (const auto path = path_in_tree(typed); path && !typed.empty()) paths->insert(*path);
     }
   }
   return paths;

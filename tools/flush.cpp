@@ -4,18 +4,20 @@ namespace packfs {
 namespace {
 
 Result<int> run_flush(Session& session) {
-  TRY(session.volume.seal());
+  const Progress progress = progress_on(session.console);
+  TRY(session.volume.flush([&] { return progress("uploading", 0, 0); }));
   return 0;
 }
 
 }  // namespace
 
 Command flush_command() {
-  return {.name = "flush",
-          .summary = "Seal and commit everything written so far",
-          .example = "packfs flush ./landing",
-          .parameters = {kTarget},
-          .on_store = run_flush};
+  return {
+      .name = "flush",
+      .summary = "Seal and commit everything written so far, and wait until a remote store has it",
+      .example = "packfs flush ./landing",
+      .parameters = {kTarget},
+      .on_store = run_flush};
 }
 
 }  // namespace packfs

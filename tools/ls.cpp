@@ -127,7 +127,7 @@ Result<int> run_ls(const Arguments& arguments, Console& console) {
   if (arguments.has("--null") && (arguments.has("-l") || arguments.has(kJson.name))) {
     return fail(kWrongUsage, "--null gives only names, so it goes with neither -l nor --json");
   }
-  const Browsed browsed = TRY(browse(arguments, console));
+  const Browsed browsed = TRY(browse(arguments));
   TRY(Lister(browsed.tree, arguments, console).list(browsed.path));
   return 0;
 }

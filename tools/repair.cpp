@@ -23,7 +23,7 @@ Result<int> repair_alone(const Arguments& arguments, Console& console) {
   const auto volume = TRY(open_repairing(TRY(store_of(arguments.get(kTarget.name))),
                                          {.holder = "packfs repair"}, progress_on(console), done));
   Session session{*volume, console, arguments};
-  return finish(session, std::move(done));
+  return close_after(*volume, finish(session, std::move(done)), console);
 }
 
 }  // namespace

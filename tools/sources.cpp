@@ -135,6 +135,7 @@ Result<int> check_source(const Arguments& arguments, Console& console, const Run
   const std::string source = arguments.get("SOURCE");
   const ArchiveOptions limits = TRY(archive_options(arguments));
   TRY(filter_from(arguments));
+  TRY(path_in_tree(arguments.get("--into")));
   bool plain = false;
   struct stat status {};
   if (source != "-") {

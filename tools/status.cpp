@@ -78,7 +78,8 @@ std::string as_text(const Usage& usage) {
 
 Result<int> run_status(Session& session) {
   const Usage usage = TRY(measure_usage(session.volume));
-  const std::string& store = session.volume.directory().path();
+  const std::string& url = session.volume.url();
+  const std::string& store = url.empty() ? session.volume.directory().path() : url;
   std::vector<std::string> problems = problems_of(
       session.volume, session.daemon != nullptr ? &session.daemon->background : nullptr);
   Json json = as_json(usage);
@@ -97,6 +98,25 @@ Result<int> run_status(Session& session) {
   json.flag("healthy", problems.empty()).texts("problems", problems);
   std::string text =
       fmt::format("{:<17}{}, {}\n", "store", printable(store), where) + as_text(usage);
+  if (!url.empty()) {
+    const UploadLag lag = TRY(session.volume.upload_lag());
+    const bool behind = lag.bytes > 0 || lag.commits > 0;
+    const int64_t seconds =
+        behind && lag.since.seconds > 0
+            ? std::max<int64_t>(0, session.volume.now().seconds - lag.since.seconds)
+            : 0;
+    json.text("state_directory", session.volume.directory().path())
+        .object("pending", Json()
+                               .number("bytes", lag.bytes)
+                               .number("commits", lag.commits)
+                               .number("seconds", seconds));
+    text +=
+        fmt::format("{:<17}{}\n", "state directory", printable(session.volume.directory().path()));
+    text += fmt::format("{:<17}{}\n", "not uploaded",
+                        behind ? fmt::format("{} and {} commits, the oldest for {} s",
+                                             format_size(lag.bytes), lag.commits, seconds)
+                               : "nothing");
+  }
   if (const auto scrub = read_scrub_record(session.volume); scrub && scrub->finished_seconds != 0) {
     const std::string ended = format_time({scrub->finished_seconds});
     json.text("last_scrub", ended);

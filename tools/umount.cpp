@@ -1,5 +1,6 @@
 #include "fusefs/attachment.h"
 #include "fusefs/mountpoint.h"
+#include "packer/volume/tenure.h"
 #include "tools/commands.h"
 
 namespace packfs {
@@ -16,10 +17,15 @@ Result<int> run_umount(const Arguments& arguments, Console& /*console*/) {
                 mountpoint);
   }
   if (mount->read_only) return 0;
-  // This waits for the daemon. If it died or its last commit failed, we commit or learn why not.
+  // This waits for the daemon, which frees a remote store only if that has everything.
+  if (const StoreDirectory state(system_disk(), mount->store); TRY(Tenure::read(state))) {
+    const StoreLock lock = TRY(state.lock("packfs umount"));
+    if (!TRY(Tenure::read(state)).value_or(Tenure{}).held) return 0;
+  }
+  // So does this. If it died or its last commit failed, we commit or learn why not.
   const auto volume = Volume::open(mount->store, {.holder = "packfs umount"});
   if (const Status closed = volume ? (*volume)->close() : fail(volume.error()); !closed) {
-    return fail(EIO, "unmounted, but the last changes may be in the log only: {}",
+    return fail(EIO, "unmounted, but the last changes may not be committed to the store: {}",
                 closed.error().message);
   }
   return 0;

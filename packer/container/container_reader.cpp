@@ -114,7 +114,7 @@ Result<container_format::Manifest> ContainerReader::manifest() const {
 Status ContainerReader::verify() const {
   if (!trusted_) return damaged("its seek table is bad or cut off");
   for (size_t first = 0, until = 0; first < frames_.size(); first = until) {
-    while (until < frames_.size() && plain_start(until) - plain_start(first) < kMiB) ++until;
+    while (until < frames_.size() && plain_start(until) - plain_start(first) < 8 * kMiB) ++until;
     for (const auto& frame : TRY(read_frames(first, until))) {
       if (!frame) return fail(frame.error());
     }

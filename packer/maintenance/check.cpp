@@ -4,6 +4,7 @@
 
 #include "base/logging.h"
 #include "packer/maintenance/scrub.h"
+#include "packer/mirror/mirror.h"
 
 namespace packfs {
 namespace {
@@ -34,6 +35,7 @@ class Checker {
       if (!TRY(note("", run->verify()))) report_.timeline_damaged = true;
     }
     TRY(note("", check_timeline_objects()));
+    if (!TRY(note("", volume_.check_remote_timeline()))) report_.timeline_damaged = true;
     if (state_->index() != nullptr && !TRY(note("", check_index())))
       volume_.catalog().distrust_index();
     TRY(note("", check_containers()));
@@ -81,21 +83,10 @@ class Checker {
     for (const Container& container : containers) {
       TRY(progress_("checking containers", std::exchange(done, done + container.stored_bytes),
                     total));
-      if (!TRY(note("", check_container(container))))
+      if (!TRY(note("", check_container(volume_.catalog().store(), container, data_))))
         report_.damaged_containers.insert(container.id);
     }
     return {};
-  }
-
-  Status check_container(const Container& container) const {
-    const auto object =
-        TRY(volume_.catalog().store().open(container_format::object_name(container)));
-    if (const uint64_t size = TRY(object->size()); size != container.stored_bytes) {
-      return fail(kDamaged, "{} has {} bytes instead of {}", object->name(), size,
-                  container.stored_bytes);
-    }
-    const ContainerReader reader = TRY(ContainerReader::open(object, &container));
-    return data_ || !reader.trusted() ? reader.verify() : Status();
   }
 
   Status check_tree(const Table& table, const Sources& sources) {

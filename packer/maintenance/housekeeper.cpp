@@ -84,7 +84,8 @@ Status Housekeeper::expire_if_due(const Progress& progress) {
 
 Status Housekeeper::clean_if_due(const Progress& progress) {
   const Settings settings = volume_.settings();
-  const bool low = volume_.space().is_low();
+  // History takes no local room if the store is remote.
+  const bool low = volume_.space().is_low() && volume_.url().empty();
   const int64_t spacing = low ? 0 : spacing_for(settings.keep_seconds);
   const int64_t started = volume_.now().seconds;
   if (std::abs(started - cleaned_seconds_) < std::max(spacing, clean_pause_seconds_)) return {};

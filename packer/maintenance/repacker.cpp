@@ -219,6 +219,7 @@ Status Repacker::commit_ended() {
     for (const PackedContent& content : packed.contents) folds_.erase(content.id);
     report_.written_bytes += packed.record.stored_bytes;
     ++report_.written_containers;
+    TRY(volume_.wait_for_uploads([&] { return count(0); }));
   }
   return {};
 }

@@ -5,7 +5,9 @@
 #include "packer/maintenance/checkpoint.h"
 #include "packer/maintenance/repack.h"
 #include "packer/maintenance/salvage.h"
+#include "packer/remote/remote_store.h"
 #include "packer/store/local_store.h"
+#include "packer/volume/tenure.h"
 
 namespace packfs {
 namespace {
@@ -131,15 +133,27 @@ Result<std::unique_ptr<Volume>> open_repairing(const std::string& path, VolumeOp
     auto volume = Volume::open(path, options);
     if (volume ? is_readable(**volume) : !volume.failed_with(kDamaged)) return volume;
   }
-  const StoreDirectory directory(*options.disk, path);
+  const StoreDirectory directory(*options.disk,
+                                 is_url(path) ? TRY(default_state_directory(path)) : path);
   {
     const StoreLock lock = TRY(directory.lock(options.holder));
+    const auto tenure = TRY(Tenure::read(directory));
+    // Salvage would see only the containers that wait in the state directory.
+    const auto beyond_repair = [&] {
+      return fail(
+          kDamaged,
+          "neither {} nor {} has a whole timeline. If only the first is damaged, move it aside and "
+          "mount with -o take-over; else see 'Salvage' in the manual's page on remote stores",
+          directory.path(), tenure->url);
+    };
+    if (tenure && !tenure->held) return beyond_repair();
     const uint64_t store_id = TRY(directory.read_settings()).store_id;
     if (!directory.disk().exists(directory.log_path())) {
       report.losses.push_back({"", "the log is gone, with any changes after the last commit"});
     }
     if (salvage_is_unfinished(directory) ||
         !TRY(Mender(directory, store_id, options.clock(), report).mend())) {
+      if (tenure) return beyond_repair();
       TRY(salvage(directory, options.clock, progress, report));
     }
   }

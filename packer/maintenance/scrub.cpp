@@ -65,7 +65,7 @@ class PacedObject final : public Readable {
 
 Status verify_container(Store& store, const Container& container, const Progress& progress) {
   const std::string name = container_format::object_name(container);
-  const auto object = std::make_shared<PacedObject>(TRY(store.open(name)), progress);
+  const auto object = std::make_shared<PacedObject>(TRY(store.open_uncached(name)), progress);
   if (const uint64_t size = TRY(object->size()); size != container.stored_bytes) {
     return fail(kDamaged, "{} has {} bytes instead of {}", name, size, container.stored_bytes);
   }

@@ -6,6 +6,12 @@
 
 namespace packfs {
 
+Status put_object(Store& store, const std::string& name, std::string_view bytes) {
+  const auto upload = TRY(store.create(name));
+  TRY(upload->append(bytes));
+  return upload->finish();
+}
+
 Status copy_object(const Readable& source, Store& store, const std::string& name) {
   constexpr uint64_t kPieceBytes = 4 * kMiB;
   const uint64_t size = TRY(source.size());

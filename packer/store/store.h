@@ -28,6 +28,10 @@ class Store {
   virtual Result<std::unique_ptr<Upload>> create(const std::string& name) = 0;
   // Fails with ENOENT if there is no such object.
   virtual Result<std::shared_ptr<const Readable>> open(const std::string& name) = 0;
+  // For checking what the store itself holds.
+  virtual Result<std::shared_ptr<const Readable>> open_uncached(const std::string& name) {
+    return open(name);
+  }
   // Finished objects, sorted, named without the folder. A missing folder is empty.
   virtual Result<std::vector<DirectoryEntry>> list(const std::string& folder) = 0;
   // Durable. Succeeds if there is no such object.
@@ -36,6 +40,7 @@ class Store {
   virtual Status remove_unfinished(const std::string& folder) = 0;
 };
 
+Status put_object(Store& store, const std::string& name, std::string_view bytes);
 // Writes all of `source` as the object `name`.
 Status copy_object(const Readable& source, Store& store, const std::string& name);
 

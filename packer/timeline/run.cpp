@@ -148,19 +148,26 @@ std::unique_ptr<Cursor> Run::seek(std::string_view prefix, std::string_view from
   return std::make_unique<RunCursor>(*this, prefix, from);
 }
 
-Status Run::verify() const {
-  for (const auto& copy : copies_) {
-    TRY(naming(*copy, read_summary(*copy, range())));
-    for (size_t index = 0; index < summary_.blocks.size(); ++index) TRY(read_block(*copy, index));
-  }
+Status Run::verify_copy(const Readable& copy) const {
+  TRY(naming(copy, read_summary(copy, range())));
+  for (size_t index = 0; index < summary_.blocks.size(); ++index) TRY(read_block(copy, index));
   return {};
+}
+
+Status Run::verify() const {
+  for (const auto& copy : copies_) TRY(verify_copy(*copy));
+  return {};
+}
+
+Status Run::copy_to(Store& store, const std::string& name) const {
+  const bool first = verify_copy(*copies_.front()).has_value();
+  if (!first) TRY(verify_copy(*copies_.back()));
+  return copy_object(*(first ? copies_.front() : copies_.back()), store, name);
 }
 
 Status Run::complete(Store& store) const {
   for (const std::string& name : run_format::object_names(range())) {
-    if (!store.open(name).failed_with(ENOENT)) continue;
-    TRY(verify());
-    TRY(copy_object(*copies_.front(), store, name));
+    if (store.open(name).failed_with(ENOENT)) TRY(copy_to(store, name));
   }
   return {};
 }

@@ -34,6 +34,9 @@ class Run {
 
   // Reads every byte of every copy.
   Status verify() const;
+  // Writes a copy that has been verified as the object `name`.
+  Status copy_to(Store& store, const std::string& name) const;
+  Status verify_copy(const Readable& copy) const;
   // Writes a checkpoint's copy that is missing, as after a crash between the two.
   Status complete(Store& store) const;
 

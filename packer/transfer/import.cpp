@@ -285,6 +285,7 @@ class Importer {
     }
     if (!all) return {};
     TRY(wait_for_placing());
+    if (!interrupted_) TRY(volume_.wait_for_uploads([&] { return tell_progress(); }));
     packer_.redate(pack_options());
     Batch ready{std::exchange(batch_.arrivals, {}), batch_.containers};
     std::erase_if(batch_.containers,

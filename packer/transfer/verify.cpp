@@ -147,6 +147,7 @@ Status verify_tree(Volume& volume, Source& source, const VerifyOptions& options,
                    const Progress& progress, const Complaint& complain, VerifyReport& report) {
   TRY(volume.seal());
   const State::Pointer state = volume.catalog().state();
+  TRY(volume.flush([&] { return progress("uploading", 0, 0); }));
   return Verifier(volume, volume.read_only() ? volume.view() : View(state, {state}), source,
                   options, progress, complain, report)
       .run();

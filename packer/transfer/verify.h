@@ -20,7 +20,7 @@ struct VerifyReport {
   uint64_t bytes = 0;
 };
 
-// Seals, then compares each item of a source with its committed copy: bytes, type, mtime, mode,
+// Flushes, then compares each item of a source with its committed copy: bytes, type, mtime, mode,
 // owner, xattrs and hard links. What only the tree has is no difference, nor is a directory's
 // mtime. Of a name that the source repeats, the last counts.
 Status verify_tree(Volume& volume, Source& source, const VerifyOptions& options,

@@ -37,6 +37,12 @@ class Catalog {
   // it is; then nothing more is published or deleted until it has been withdrawn.
   Status publish(Draft& draft);
   bool has_uncertain_commit() const { return uncertain_.has_value(); }
+  // For a reader: shows what read_newest gave.
+  void move_to(const State& newest) { install(newest.head(), newest.timeline()); }
+  void skip_ids_below(uint64_t first_id) {
+    next_content_ = std::max(next_content_.load(), first_id);
+    next_container_ = std::max(next_container_.load(), first_id);
+  }
   // Puts a merged run in place of those that it covers.
   void adopt(const Run::Pointer& run);
   // Reopens or rebuilds the index, once no State uses the old one.

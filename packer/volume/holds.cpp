@@ -22,4 +22,14 @@ bool Holds::contains(Ino ino) const {
   return page != pages_.end() && page->second[ino % kPageInodes] > 0;
 }
 
+std::vector<Ino> Holds::all() const {
+  std::vector<Ino> held;
+  for (const auto& [number, page] : pages_) {
+    for (size_t index = 0; index < kPageInodes; ++index) {
+      if (page[index] > 0) held.push_back(number * kPageInodes + index);
+    }
+  }
+  return held;
+}
+
 }  // namespace packfs

@@ -14,6 +14,7 @@ class Holds {
   void add(Ino ino);
   void remove(Ino ino, uint64_t count);
   bool contains(Ino ino) const;
+  std::vector<Ino> all() const;
 
  private:
   static constexpr size_t kPageInodes = 32;

@@ -60,6 +60,8 @@ Result<std::unique_ptr<LiveTree>> LiveTree::recover(Disk& disk, const std::strin
 View LiveTree::view() {
   std::unique_lock lock(mutex_);
   View view(overlay_, {base_, log_ ? log_->reader() : recovered_log_});
+  // A reader's table is only ever replaced, and may wait for a network.
+  if (!log_) lock.unlock();
   view.lock_ = std::move(lock);
   view.holds_ = &holds_;
   return view;
@@ -104,6 +106,13 @@ bool LiveTree::release(Ino ino, uint64_t count) {
   const std::lock_guard lock(mutex_);
   holds_.remove(ino, count);
   return !holds_.contains(ino) && held_orphans_.erase(ino) > 0;
+}
+
+std::vector<Ino> LiveTree::held() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Ino> held = holds_.all();
+  held.push_back(kRootIno);
+  return held;
 }
 
 Result<std::vector<Ino>> LiveTree::free_orphans(bool release_all) {
@@ -167,6 +176,7 @@ Status LiveTree::rebase(const State::Pointer& state) {
     }
     if (!last) lock.lock();
   }
+  if (!log_) log_end_ = state->head().log_position;  // it follows another writer
   overlay_.swap(overlay);
   base_.swap(base);
   logged_.swap(logged);

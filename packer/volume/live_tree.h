@@ -13,7 +13,8 @@
 
 namespace packfs {
 
-// One consistent look at a tree. A view of the live tree keeps all changes waiting: be brief.
+// One consistent look at a tree. A view of a writer's live tree keeps all changes waiting: be
+// brief.
 class View {
  public:
   // Of a table that does not change.
@@ -26,7 +27,9 @@ class View {
   const Sources& sources() const { return sources_; }
   // Keeps an inode, even after its last name is gone, until it is released.
   void hold(Ino ino) const {
-    if (holds_ != nullptr) holds_->add(ino);
+    if (holds_ == nullptr) return;
+    const auto lock = lock_ ? std::unique_lock<std::mutex>() : std::unique_lock(*lock_.mutex());
+    holds_->add(ino);
   }
   // Ends the view. The extents that it gave stay readable through the result.
   Sources end() && {
@@ -77,6 +80,7 @@ class LiveTree {
   Result<Inode> apply(Time time, Change change, std::string_view data, bool hold);
   // Returns whether that leaves an orphan that nobody holds, which is now to be reclaimed.
   bool release(Ino ino, uint64_t count);
+  std::vector<Ino> held() const;
   // The orphans that nobody holds; release will tell of the others. With `release_all`, nobody
   // holds any.
   Result<std::vector<Ino>> free_orphans(bool release_all);

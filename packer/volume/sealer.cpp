@@ -76,7 +76,9 @@ class Sealer {
     if (TRY(should_flatten(inode, extents)) && afford_copying(extents)) {
       // Where a part of it is damaged, the rest is saved piece by piece.
       auto read = reader_.read(sources_, extents, 0, inode.is_file() ? inode.size : 0);
-      if (!read.failed_with(kDamaged)) bytes = TRY(std::move(read));
+      if (read) bytes = std::move(*read);
+      // A remote store that does not answer must not hold sealing up, so nothing more is copied.
+      if (!read && !read.failed_with(kDamaged)) copy_budget_bytes_ = 0;
     }
     TRY(bytes ? pack_whole(path, inode, *bytes) : pack_parts(path, inode, extents));
     tree_.save(inode);

@@ -21,6 +21,8 @@ struct Settings {
   uint64_t seal_bytes = 512 * kMiB;
   uint64_t seal_age_seconds = kMinute;
   uint64_t cache_bytes = 64 * kMiB;
+  uint64_t disk_cache_bytes = kGiB;
+  uint64_t grace_seconds = 5 * kMinute;
   uint64_t partition_depth = 0;
   uint64_t partition_bytes = 4 * kMiB;
   uint64_t repack = 1;

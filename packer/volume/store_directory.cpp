@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <random>
 #include <thread>
 
 #include "index/change.h"
 #include "index/ledger.h"
 #include "packer/log/log.h"
+#include "packer/mirror/site.h"
 #include "packer/store/local_store.h"
 #include "packer/timeline/timeline.h"
 
@@ -32,7 +32,7 @@ void StoreLock::describe(std::string_view holder) {
 void StoreLock::announce_closing() { describe(kClosing); }
 
 Result<StoreLock> StoreDirectory::lock(std::string_view holder) const {
-  const auto file = TRY(disk_->open(path_ + "/lock", OpenMode::kUpdate));
+  const auto file = TRY(disk_->open(lock_path(), OpenMode::kUpdate));
   auto deadline = std::chrono::steady_clock::now() + kPatience;
   while (!TRY(file->try_lock())) {
     const std::string other = TRY(file->read(0, 8 * kKiB));
@@ -62,25 +62,48 @@ Status StoreDirectory::check_unused() const {
   return {};
 }
 
-Status StoreDirectory::create_if_missing(Time now) const {
-  if (is_store()) return {};
+Status StoreDirectory::make_unused() const {
   if (const Status unused = check_unused(); !unused.failed_with(ENOENT)) TRY(unused);
   TRY(disk_->make_directory(path_));
   // Now, since nobody does it once this is a store. A parent that we may not read cannot be synced.
   const Status named = disk_->sync_directory(parent_path(path_));
-  if (!named.failed_with(EACCES)) TRY(named);
+  return named.failed_with(EACCES) ? Status() : named;
+}
+
+Status StoreDirectory::create_if_missing(Time now) const {
+  if (is_store()) return {};
+  TRY(make_unused());
   // Until it gets its final name, this file marks the directory as ours and as holding nothing.
-  const auto settings = TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
+  TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
   TRY(disk_->sync_directory(path_));
   const StoreLock held = TRY(lock("creating it"));
-  if (is_store()) return disk_->remove(unfinished_path());
+  return is_store() ? disk_->remove(unfinished_path()) : initialize(now);
+}
+
+Status StoreDirectory::empty_folder(const std::string& folder_path) const {
+  const auto entries = disk_->list(folder_path);
+  if (entries.failed_with(ENOENT)) return {};
+  for (const DirectoryEntry& entry : TRY(entries))
+    TRY(disk_->remove(folder_path + "/" + entry.name));
+  return disk_->sync_directory(folder_path);
+}
+
+Status StoreDirectory::clear_state() const {
+  TRY(disk_->remove(settings_path()));
+  TRY(disk_->sync_directory(path_));
+  TRY(empty_folder(path_ + "/" + run_format::kFolder));
+  TRY(empty_folder(log_path()));
+  return empty_folder(index_path());
+}
+
+Status StoreDirectory::initialize(Time now) const {
+  const auto settings = TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
 
   LocalStore store(*disk_, path_);
   for (const std::string& name : run_format::object_names({})) {
     if (store.open(name)) TRY(store.remove(name));
   }
-  std::random_device random;
-  const uint64_t store_id = std::uniform_int_distribution<uint64_t>(1)(random);
+  const uint64_t store_id = random_id();
   TRY(start_timeline(store_id, now));
   TRY(settings->truncate(0));
   TRY(settings->write(0, new_settings_file(store_id)));

@@ -23,7 +23,8 @@ class StoreLock {
   std::shared_ptr<File> file_;
 };
 
-// The directory of a local store: the one place that knows its names.
+// The directory of a local store, or the state directory of a remote one: the one place that knows
+// its names.
 class StoreDirectory {
  public:
   StoreDirectory(Disk& disk, std::string path) : disk_(&disk), path_(std::move(path)) {}
@@ -33,6 +34,9 @@ class StoreDirectory {
   std::string settings_path() const { return path_ + "/packfs.conf"; }
   std::string log_path() const { return path_ + "/log"; }
   std::string index_path() const { return path_ + "/index"; }
+  std::string lock_path() const { return path_ + "/lock"; }
+  std::string tenure_path() const { return path_ + "/remote"; }
+  std::string cache_path() const { return path_ + "/cache"; }
   // What repair sets aside.
   static constexpr std::string_view kSalvage = "salvage";
   static constexpr std::string_view kControlSocket = "control";
@@ -41,6 +45,12 @@ class StoreDirectory {
   // Makes a store with an empty tree, unless this is one. Refuses a directory that holds anything
   // else, untouched. An interrupted call is finished by the next.
   Status create_if_missing(Time now) const;
+  // The first and the last step of that. The caller of the last holds the lock.
+  Status make_unused() const;
+  Status initialize(Time now) const;
+  // Deletes the settings, timeline, log and index.
+  Status clear_state() const;
+  Status empty_folder(const std::string& folder_path) const;
   // Writes commit 0 and an empty log, where there is neither.
   Status start_timeline(uint64_t store_id, Time now) const;
 

@@ -6,6 +6,7 @@
 
 #include "base/logging.h"
 #include "index/history.h"
+#include "packer/volume/uploader.h"
 
 namespace packfs {
 namespace {
@@ -54,10 +55,11 @@ Result<std::string> Volume::read(View view, Ino ino, uint64_t offset, uint64_t c
   std::unique_lock lock(mutex_);
   State::Pointer tried = newest_;
   lock.unlock();
-  if (bytes.failed_with(kDamaged) && tried) {
+  const auto has_moved = [&] { return bytes.failed_with(kDamaged) || bytes.failed_with(ESTALE); };
+  if (has_moved() && tried) {
     bytes = reader_->read({tried, sources.log}, extents, offset, until);
   }
-  while (bytes.failed_with(kDamaged)) {
+  while (has_moved()) {
     const auto newest = catalog_->read_newest();
     if (!newest || (tried && (*newest)->commit() == tried->commit())) break;
     tried = *newest;
@@ -89,6 +91,7 @@ Result<uint64_t> Volume::write(Ino ino, uint64_t offset, std::string_view data) 
 
 Status Volume::make_way(const Change& change, uint64_t data_bytes) {
   if (read_only()) return fail(EROFS, "{} is open read-only", directory_.path());
+  if (uploader_ && uploader_->is_fenced()) return fail(kFenced, "{} has another writer", url_);
   const bool adds = adds_data(change);
   if (is_full(2)) {
     Status sealed = seal_while([&] { return is_full(2); });
@@ -150,7 +153,8 @@ Status Volume::close() {
   if (read_only()) return {};
   announce_closing();
   log_failure(reclaim_orphans(/*release_all=*/true));
-  return seal();
+  TRY(seal());
+  return uploader_ ? with_what_is_pending(uploader_->release()) : Status();
 }
 
 std::vector<std::string> Volume::problems() const {
@@ -158,6 +162,9 @@ std::vector<std::string> Volume::problems() const {
   if (read_only()) return problems;
   if (const auto failure = live_->log()->failure()) {
     problems.push_back("writes are refused until the log is sealed: " + failure->message);
+  }
+  if (const auto failure = uploader_ ? uploader_->failure() : std::nullopt) {
+    problems.push_back("uploading fails: " + failure->message);
   }
   if (!catalog_->index_is_sound()) problems.emplace_back("the index is waiting to be rebuilt");
   if (const auto space = space_.available(0); space && space->free_bytes < 2 * kMiB) {

@@ -1,11 +1,14 @@
 #pragma once
 
+#include "packer/mirror/site.h"
 #include "packer/volume/draft.h"
 #include "packer/volume/live_tree.h"
 #include "packer/volume/space_guard.h"
 #include "packer/volume/turn.h"
 
 namespace packfs {
+
+class Uploader;
 
 struct VolumeOptions {
   Disk* disk = &system_disk();
@@ -21,12 +24,25 @@ struct VolumeOptions {
   std::string holder = "packfs";
   // Settings for as long as it is open.
   std::vector<std::pair<std::string, std::string>> overrides;
+
+  // For a remote store. With no state directory, it has the default one.
+  std::string state_directory;
+  bool take_over = false;
+  Connector connector = connect_to_url;
+};
+
+// What a remote store lacks so far.
+struct UploadLag {
+  uint64_t bytes = 0;  // of log and containers
+  uint64_t commits = 0;
+  Time since;  // of the oldest of either, if there is any
 };
 
 // An open store. Thread-safe. It does nothing by itself: its owner calls sync, seal_if_due and
 // tidy from time to time. Destroying it is like a kill: all is in the log, but not committed.
 class Volume {
  public:
+  // `path` is a local store, a URL or a state directory.
   // Recovers from any crash. Damage that needs 'packfs repair' fails with kDamaged.
   static Result<std::unique_ptr<Volume>> open(const std::string& path,
                                               const VolumeOptions& options);
@@ -53,6 +69,11 @@ class Volume {
   // Packs and commits every change so far. Writes nothing if there is none.
   Status seal();
   Status seal_if_due();
+  // Seals, and waits until the store has it all; else says what is pending. Only a remote one keeps
+  // it waiting, and then it gives up with the failure of `still_wanted`.
+  Status flush(const std::function<Status()>& still_wanted = [] { return Status(); });
+  // The same wait, for work that writes containers, but only if many are pending.
+  Status wait_for_uploads(const std::function<Status()>& still_wanted);
   // Makes a commit of what `edit` does to the draft, unless that is nothing. It must not change
   // what the tree shows: unsealed changes are applied on top afterwards.
   Status commit(CommitKind kind, const std::function<Status(Draft&)>& edit);
@@ -77,19 +98,29 @@ class Volume {
   Status tidy();
   // From now on, others who want the store wait for it rather than fail.
   void announce_closing();
-  // Releases all inodes and seals.
+  // Releases all inodes, flushes, and frees a remote store for other machines.
   Status close();
+
+  // If read-only with committed_only: moves to the writer's last commit, and returns the inodes
+  // that may have changed. Unless `even_if_forked`, it fails where a take-over has undone ours.
+  Result<std::vector<Ino>> follow(bool even_if_forked);
+  // Reads every byte of a remote store's own timeline. The caller holds the maintenance turn.
+  Status check_remote_timeline();
 
   // With the overrides.
   Settings configured_settings() const;
   // As in effect: the same, with a block size that fits the disk.
   Settings settings() const;
+  Result<std::string> settings_text() const;
   // Stores a setting and puts it into effect.
   Status configure(std::string_view name, std::string_view value);
 
   bool read_only() const { return !lock_; }
   Time now() const { return clock_(); }
   const StoreDirectory& directory() const { return directory_; }
+  // Empty for a local store.
+  const std::string& url() const { return url_; }
+  Result<UploadLag> upload_lag() const;
   Catalog& catalog() { return *catalog_; }
   SpaceGuard& space() { return space_; }
   Unsealed unsealed() const { return live_->unsealed(); }
@@ -100,8 +131,16 @@ class Volume {
   Turn& maintenance_turn() { return maintenance_turn_; }
 
  private:
-  Volume(const std::string& path, const VolumeOptions& options);
+  struct Remote;
 
+  Volume(const std::string& path, std::string url, bool reads_site, const VolumeOptions& options);
+
+  Status connect(const VolumeOptions& options);
+  Result<SettingsFile> read_settings() const;
+  Status open_remote_store();
+  Status learn_what_was_sent();
+  void start_uploading();
+  Status with_what_is_pending(const Status& sent) const;
   Status load(const VolumeOptions& options);
   Status recover(uint64_t store_id, const VolumeOptions& options);
   Result<Inode> append(const Change& change, std::string_view data, bool hold);
@@ -121,9 +160,12 @@ class Volume {
   Status follow_catalog();
 
   const StoreDirectory directory_;
+  const std::string url_;
+  const bool reads_site_;  // and no state directory
   const Clock clock_;
   std::optional<StoreLock> lock_;
-  std::unique_ptr<Store> store_;
+  std::shared_ptr<Remote> remote_;
+  std::shared_ptr<Store> store_;
   std::unique_ptr<Catalog> catalog_;
   std::unique_ptr<LiveTree> live_;
   std::unique_ptr<ContentReader> reader_;
@@ -138,6 +180,7 @@ class Volume {
   std::mutex commit_mutex_;
   uint64_t damaged_log_end_ = 0;  // segments up to here are kept, not deleted
   std::weak_ptr<void> history_hold_;
+  std::vector<run_format::Range> followed_runs_;
   std::mutex append_mutex_;
   // Changes that are not in the log may or may not be committed, so none can be logged on top.
   std::atomic<bool> tree_in_doubt_ = false;
@@ -150,6 +193,8 @@ class Volume {
   std::set<Ino> untold_losses_;
   bool has_lost_data_ = false;
   State::Pointer newest_;  // if read-only: where to look for contents that have moved
+
+  std::shared_ptr<Uploader> uploader_;  // last, as its thread uses the rest
 };
 
 }  // namespace packfs

@@ -3,6 +3,7 @@
 #include "base/logging.h"
 #include "packer/volume/feed_writer.h"
 #include "packer/volume/sealer.h"
+#include "packer/volume/uploader.h"
 #include "packer/volume/volume.h"
 
 namespace packfs {
@@ -97,6 +98,7 @@ Status Volume::publish(Draft& draft) {
 // Only what a published commit covers is let go, and only once the live tree has moved onto it.
 Status Volume::follow_catalog() {
   const State::Pointer state = catalog_->state();
+  if (uploader_) uploader_->wake();
   TRY(live_->rebase(state));
   if (!catalog_->has_uncertain_commit()) tree_in_doubt_ = false;
   TRY(live_->log()->drop_before(state->head().log_position, damaged_log_end_ > 0));

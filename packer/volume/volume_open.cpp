@@ -1,20 +1,36 @@
 // Opening a volume, and its settings.
 
 #include "base/logging.h"
+#include "packer/remote/remote_store.h"
 #include "packer/store/local_store.h"
+#include "packer/volume/tenure.h"
 #include "packer/volume/volume.h"
 
 namespace packfs {
 
-Volume::Volume(const std::string& path, const VolumeOptions& options)
+Volume::Volume(const std::string& path, std::string url, bool reads_site,
+               const VolumeOptions& options)
     : directory_(*options.disk, path),
+      url_(std::move(url)),
+      reads_site_(reads_site),
       clock_(options.clock),
       store_(std::make_unique<LocalStore>(*options.disk, path)),
       space_(directory_) {}
 
 Result<std::unique_ptr<Volume>> Volume::open(const std::string& path,
                                              const VolumeOptions& options) {
-  std::unique_ptr<Volume> volume(new Volume(path, options));
+  std::string url, directory = path;
+  bool reads_site = false;
+  if (is_url(path)) {
+    url = path;
+    directory = options.state_directory.empty() ? TRY(default_state_directory(url))
+                                                : options.state_directory;
+    reads_site = options.read_only;
+  } else if (const auto tenure = TRY(Tenure::read(StoreDirectory(*options.disk, path)))) {
+    url = tenure->url;
+    reads_site = options.read_only && !tenure->held;
+  }
+  std::unique_ptr<Volume> volume(new Volume(directory, url, reads_site, options));
   const Status loaded = volume->load(options);
   if (loaded.failed_with(kDamaged)) {
     return fail(kDamaged, "{}; run 'packfs repair {}'", loaded.error().message, path);
@@ -27,15 +43,21 @@ Status Volume::load(const VolumeOptions& options) {
   // A mistyped override must not leave a new store behind.
   for (const auto& [name, value] : options.overrides)
     TRY(TRY(find_setting(name))->set(settings_, value));
-  if (options.create) TRY(directory_.create_if_missing(now()));
-  TRY(directory_.read_settings());
-  if (!options.read_only) lock_ = TRY(directory_.lock(options.holder));
-  const SettingsFile file = TRY(directory_.read_settings());
+  if (url_.empty()) {
+    if (options.create) TRY(directory_.create_if_missing(now()));
+    TRY(directory_.read_settings());
+    if (!options.read_only) lock_ = TRY(directory_.lock(options.holder));
+  } else {
+    TRY(connect(options));
+  }
+  const SettingsFile file = TRY(read_settings());
   settings_ = file.settings;
   for (const auto& [name, value] : options.overrides)
     TRY(TRY(find_setting(name))->set(settings_, value));
+  if (remote_) TRY(open_remote_store());
   reader_ = std::make_unique<ContentReader>(*store_, settings_.cache_bytes / 2, true);
-  TRY(space_.resize(settings_.block_bytes));
+  // A reader of a remote store may have no directory at all.
+  if (const Status sized = space_.resize(settings_.block_bytes); !reads_site_) TRY(sized);
 
   if (options.read_only) {
     // A writer may delete what we have listed and not opened yet. Then the timeline has moved on.
@@ -52,15 +74,17 @@ Status Volume::load(const VolumeOptions& options) {
   // None of these is needed to serve the tree, and a full disk may refuse them all.
   log_failure(tidy());
   log_failure(reclaim_orphans(/*release_all=*/false));
+  if (remote_) start_uploading();
   return {};
 }
 
 Status Volume::recover(uint64_t store_id, const VolumeOptions& options) {
   catalog_ = TRY(Catalog::open(directory_, *store_, store_id, settings_.cache_bytes / 4));
   if (!options.read_only) TRY(catalog_->open_index());
-  live_ = TRY(LiveTree::recover(
-      directory_.disk(), directory_.log_path(), catalog_->state(),
-      {options.read_only, options.skip_log_damage, options.read_only && options.committed_only}));
+  TRY(learn_what_was_sent());
+  live_ = TRY(LiveTree::recover(directory_.disk(), directory_.log_path(), catalog_->state(),
+                                {options.read_only, options.skip_log_damage,
+                                 reads_site_ || (options.read_only && options.committed_only)}));
   if (live_->lost_bytes() > 0 && !options.read_only) damaged_log_end_ = live_->log()->end();
   return {};
 }
@@ -72,7 +96,7 @@ Settings Volume::configured_settings() const {
 
 Settings Volume::settings() const {
   Settings settings = configured_settings();
-  settings.block_bytes = space_.container_bytes();
+  if (!reads_site_) settings.block_bytes = space_.container_bytes();
   return settings;
 }
 

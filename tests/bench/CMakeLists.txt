@@ -1,2 +1,2 @@
 add_executable(bench_client client.cpp)
-target_link_libraries(bench_client PRIVATE fmt::fmt)
+target_link_libraries(bench_client PRIVATE container)

@@ -1,5 +1,6 @@
 // The timed part of the small-files benchmark: one process and plain system calls.
 // Usage: bench_client create|list|read DIRECTORY FILES. Prints the seconds that the work took.
+// With "tar -", it writes the files that "create" would as a tar to standard output.
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -19,6 +20,8 @@
 #include <system_error>
 #include <unordered_map>
 #include <vector>
+
+#include "packer/container/tar_header.h"
 
 namespace {
 
@@ -77,6 +80,21 @@ void create(const std::string& root, const std::vector<Event>& events) {
     check_call(write(file, json.data(), json.size()) == std::ssize(json), name);
     check_call(close(file) == 0, name);
   }
+}
+
+// One at a time, since there may be millions.
+void write_tar(size_t count) {
+  std::mt19937_64 random(count);
+  for (size_t i = 0; i < count; ++i) {
+    const std::string path =
+        fmt::format("batch-{:05}/{:016x}.json", i / kFilesPerDirectory, random());
+    std::string json = make_json(i, random);
+    const std::string header =
+        packfs::encode_tar_header({path, S_IFREG | 0644, 0, 0, 1'700'000'000, json.size()});
+    json.append(packfs::tar_padding(json.size()), '\0');
+    fmt::print("{}{}", header, json);
+  }
+  fmt::print("{}", std::string(2 * packfs::kTarBlockBytes, '\0'));
 }
 
 std::vector<std::string> names_in(const std::string& path) {
@@ -140,6 +158,10 @@ double seconds_for(std::string_view phase, const std::string& root, size_t count
 
 int main(int argc, char** argv) try {
   expect(argc == 4, "usage", "bench_client create|list|read DIRECTORY FILES");
+  if (std::string_view(argv[1]) == "tar") {
+    write_tar(std::stoul(argv[3]));
+    return 0;
+  }
   fmt::print("{}\n", seconds_for(argv[1], argv[2], std::stoul(argv[3])));
   return 0;
 } catch (const std::exception& error) {

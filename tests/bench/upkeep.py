@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -B
-"""Measures repacking and history. Each scenario prints its figures and their ratios.
+"""Measures repacking, history and import. Each scenario prints its figures and their ratios.
 
 Needs root, for a loop device, and the build that tests/run makes.
 """
@@ -10,6 +10,7 @@ import os
 import random
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -206,11 +207,67 @@ def history_cost(bench: Bench) -> None:
     print(f"ratio of medians {statistics.median(on) / statistics.median(off):.3f}")
 
 
+def importing(bench: Bench) -> None:
+    """Packs --source, which is in the page cache, beside mksquashfs. Both end with their sync."""
+    source, image = bench.arguments.source, bench.disk / "image"
+    squash = ("mksquashfs", source, image, "-quiet", "-no-progress", "-noappend", "-comp", "zstd")
+    ways: dict[str, tuple[str | Path, ...]] = {
+        "import": (PACKFS, "import", source, bench.store),
+        "mksquashfs, level 3": (*squash, "-Xcompression-level", "3"),
+        "import --archive": (PACKFS, "import", source, bench.store, "--archive"),
+        "mksquashfs": squash,
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in ways}
+    sizes = {}
+    estimate = json.loads(run(PACKFS, "analyze", source, "--json"))["estimate"]
+    run("tar", "-cf", "/dev/zero", "-C", source, ".")
+    with bench.ext4():
+        for repeat in range(bench.arguments.repeats):
+            for name, command in ways.items():
+                if repeat > 0 and name == "mksquashfs":  # it takes minutes
+                    continue
+                started = time.monotonic()
+                run(*command)
+                run("sync", "--file-system", bench.disk)
+                seconds[name].append(time.monotonic() - started)
+                sizes[name] = bytes_in(image if image in command else bench.store)
+                run("rm", "-rf", image, bench.store)
+    median = {name: statistics.median(each) for name, each in seconds.items()}
+    for name in ways:
+        print(f"{name}: {median[name]:.1f} s, {sizes[name] / MB:.1f} MB")
+    print(f"speed against level 3: {median['mksquashfs, level 3'] / median['import']:.2f}")
+    print(f"archiving against the default: {median['mksquashfs'] / median['import --archive']:.2f}")
+    print(f"analyze's estimate: {estimate['stored_bytes'] / sizes['import']:.2f} of the import")
+    print(f"with --archive: {estimate['archived_bytes'] / sizes['import --archive']:.2f}")
+
+
+def import_many(bench: Bench) -> None:
+    """Imports --files events from a pipe, then finds one with ls and cat, cold."""
+    files = bench.arguments.files
+    with bench.ext4():
+        started = time.monotonic()
+        maker = subprocess.Popen([CLIENT, "tar", "-", str(files)], stdout=subprocess.PIPE)
+        importer = subprocess.Popen([PACKFS, "import", "-", bench.store], stdin=maker.stdout)
+        _, status, usage = os.wait4(importer.pid, 0)
+        require(status == 0 and maker.wait() == 0, "the import to succeed")
+        print(f"{time.monotonic() - started:.0f} s, peak RSS {usage.ru_maxrss / 1024:.0f} MiB")
+        require(bench.status("files") == files, "all files in the store")
+    folder, names = f"batch-{files // 2000:05}", []
+    with bench.ext4():
+        listing = timed(lambda: names.extend(bench.command("ls", folder).split()))
+    with bench.ext4():
+        printing = timed(lambda: json.loads(bench.command("cat", f"{folder}/{names[500]}")))
+    print(f"ls of {len(names)} names: {listing:.2f} s; cat: {printing:.2f} s")
+
+
 def main() -> None:
-    scenarios = {f.__name__: f for f in (shrink, archive, during_repack, history, history_cost)}
+    every = (shrink, archive, during_repack, history, history_cost, importing, import_many)
+    scenarios = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", choices=scenarios)
-    parser.add_argument("--source", help="for archive: a tree, such as the Linux source")
+    parser.add_argument(
+        "--source", help="for archive and importing: a tree, such as the Linux source"
+    )
     parser.add_argument("--keep-feed", default="0", help="for shrink: that setting")
     parser.add_argument("--files", type=int, default=1_000_000, help="sizes the disk, too")
     parser.add_argument("--repeats", type=int, default=3)
@@ -218,8 +275,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if os.geteuid() != 0:
         parser.error("run this as root: it mounts a disk image")
-    if arguments.scenario == "archive" and not arguments.source:
-        parser.error("archive needs --source")
+    if arguments.scenario in ("archive", "importing") and not arguments.source:
+        parser.error(f"{arguments.scenario} needs --source")
     with (
         tempfile.TemporaryDirectory(dir=arguments.directory) as work,
         ext4_device(Path(work, "image"), arguments.files) as device,

@@ -64,6 +64,12 @@ class Volume:
         assert self.wait() in (0, None), "the daemon failed"
         assert not mounts_under(self.root)
 
+    def expect_failure(self):
+        assert self._wait() == 1, "the daemon did not report a failure"
+
+    def has_ended(self):
+        return self._child.poll() is not None
+
     def signal(self, number):
         if self._pidfd is not None:
             with suppress(ProcessLookupError):

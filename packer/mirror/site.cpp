@@ -1,0 +1,222 @@
+#include "packer/mirror/site.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "base/compression.h"
+#include "base/logging.h"
+#include "base/text.h"
+#include "packer/remote/cached_store.h"
+#include "packer/remote/remote_store.h"
+#include "packer/timeline/run_format.h"
+
+namespace packfs {
+namespace {
+
+constexpr uint64_t kRecordVersion = 1;
+const std::string kWriters = "writers";
+const std::string kSettingsFolder = "settings";
+
+std::string record_name(uint64_t number) { return fmt::format("{}/{:010}", kWriters, number); }
+
+std::string in_epoch(uint64_t epoch, const std::string& name) {
+  const std::string& folder = run_format::kFolder;
+  if (epoch == 1 || !name.starts_with(folder)) return name;
+  return fmt::format("{}-{}{}", folder, epoch, name.substr(folder.size()));
+}
+
+// Of the objects in a folder that are named by a number, rising.
+Result<std::vector<uint64_t>> numbers_in(Store& store, const std::string& folder) {
+  std::vector<uint64_t> numbers;
+  for (const DirectoryEntry& object : TRY(store.list(folder))) {
+    if (const auto number = parse_number(object.name)) numbers.push_back(*number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+Result<std::string> read_small(Store& store, const std::string& name) {
+  const auto object = TRY(store.open(name));
+  return object->read(0, std::min(TRY(object->size()), kMiB));
+}
+
+Result<std::string> newest_settings(Store& store) {
+  auto objects = TRY(store.list(kSettingsFolder));
+  std::erase_if(objects, [](const auto& object) { return !object.name.ends_with(".conf"); });
+  return objects.empty() ? "" : kSettingsFolder + "/" + objects.back().name;
+}
+
+class SiteObject final : public Readable {
+ public:
+  explicit SiteObject(std::shared_ptr<const Readable> object) : object_(std::move(object)) {}
+
+  const std::string& name() const override { return object_->name(); }
+  Result<uint64_t> size() const override { return object_->size(); }
+  // ENOENT would pass for a path that is not in the tree.
+  Result<std::string> read(uint64_t offset, size_t count) const override {
+    auto bytes = object_->read(offset, count);
+    if (!bytes.failed_with(ENOENT)) return bytes;
+    return fail(ESTALE, "{} was removed while it was read; try again", name());
+  }
+
+ private:
+  std::shared_ptr<const Readable> object_;
+};
+
+}  // namespace
+
+uint64_t random_id() {
+  std::random_device random;
+  return std::uniform_int_distribution<uint64_t>(1)(random);
+}
+
+Result<std::unique_ptr<Store>> connect_to_url(const std::string& url, std::stop_token stop) {
+  return open_remote_store(url, {.stop = std::move(stop)});
+}
+
+Result<WriterRecord> Site::last_writer(const WriterRecord& known) const {
+  for (uint64_t missed = 0;;) {
+    const std::vector<uint64_t> numbers = TRY(numbers_in(*objects_, kWriters));
+    if (numbers.empty()) return WriterRecord{};
+    if (numbers.back() == known.number) return known;
+    const std::string name = record_name(numbers.back());
+    const auto frame = read_small(*objects_, name);
+    // Its successor has removed it.
+    if (frame.failed_with(ENOENT) && std::exchange(missed, numbers.back()) != numbers.back())
+      continue;
+    const std::string plain = decompress(TRY(frame), kMiB).value_or("");
+    Decoder in(plain);
+    if (const uint64_t version = in.varint(); version > kRecordVersion) {
+      return fail(ENOTSUP, "{}/{} has version {}; upgrade packfs", url_, name, version);
+    }
+    auto record = decode<WriterRecord>(in.rest());
+    if (!record) return fail(EIO, "{}/{} is damaged; remove it, then take over", url_, name);
+    return record;
+  }
+}
+
+Status Site::confirm(const WriterRecord& own) const {
+  const std::vector<uint64_t> numbers = TRY(numbers_in(*objects_, kWriters));
+  if (!numbers.empty() && numbers.back() == own.number) return {};
+  if (numbers.empty()) return fail(EIO, "{} has lost its writer records", url_);
+  const auto other = last_writer();
+  return fail(kFenced, "{} has been taken over by {}", url_,
+              other ? printable(other->holder) : "another writer");
+}
+
+Result<WriterRecord> Site::succeed(const WriterRecord& last, WriterRecord wanted) const {
+  wanted.number = last.number + 1;
+  const Status put = put_object(*objects_, record_name(wanted.number),
+                                TRY(compress(encode(kRecordVersion) + encode(wanted), 1)));
+  if (put.failed_with(EEXIST)) return fail(kFenced, "another writer has just claimed {}", url_);
+  TRY(put);
+  // The name may have been free only because later writers have removed it.
+  TRY(confirm(wanted));
+  // One earlier record stays, for the day that the last is damaged.
+  if (last.number > 1) log_failure(objects_->remove(record_name(last.number - 1)));
+  return wanted;
+}
+
+Result<WriterRecord> Site::claim(const WriterRecord& last, WriterRecord::Kind kind, uint64_t token,
+                                 std::string_view purpose) const {
+  WriterRecord wanted = last;
+  if (last.number == 0) {
+    for (const DirectoryEntry& entry : TRY(objects_->list(""))) {
+      if (entry.name == "probes" || entry.name == kWriters) continue;
+      return fail(ENOTEMPTY,
+                  "{} is not a packfs store (it has no writer record) and is not empty (it holds "
+                  "'{}'); name a new or empty prefix",
+                  url_, printable(entry.name));
+    }
+    wanted.site_id = random_id();
+  }
+  TRY(check_put_if_absent(*objects_));
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  wanted.kind = kind;
+  wanted.token = token;
+  wanted.holder = fmt::format("process {} on {} ({})", getpid(), host.data(), purpose);
+  return succeed(last, wanted);
+}
+
+Status Site::release(const WriterRecord& own) const {
+  WriterRecord released = own;
+  released.kind = WriterRecord::Kind::kRelease;
+  const auto put = succeed(own, released);
+  // Then the next writer is there already.
+  return put || put.failed_with(kFenced) ? Status() : fail(put.error());
+}
+
+Result<WriterRecord> Site::begin_epoch(const WriterRecord& own, uint64_t used_id) const {
+  WriterRecord wanted = own;
+  wanted.epoch = own.number;
+  wanted.first_id = std::max(own.first_id, used_id) + (uint64_t{1} << 32);
+  wanted = TRY(succeed(own, wanted));
+  const std::string old = in_epoch(own.epoch, run_format::kFolder);
+  for (const DirectoryEntry& object : objects_->list(old).value_or(std::vector<DirectoryEntry>())) {
+    log_failure(objects_->remove(old + "/" + object.name));
+  }
+  return wanted;
+}
+
+Result<std::string> Site::read_settings() const {
+  for (std::string missed;;) {
+    const std::string name = TRY(newest_settings(*objects_));
+    if (name.empty()) return fail(ENOENT, "{} is not a packfs store", url_);
+    auto text = read_small(*objects_, name);
+    if (!text.failed_with(ENOENT) || std::exchange(missed, name) == name) return text;
+  }
+}
+
+// Named after the writer's record first, so that what an old writer sends late is not the newest.
+Status Site::write_settings(const WriterRecord& own, std::string_view text) const {
+  const std::string old = TRY(newest_settings(*objects_));
+  if (!old.empty() && read_small(*objects_, old) == text) return {};
+  const auto pieces = split(old, '.');
+  const uint64_t serial = pieces.size() == 3 ? parse_number(pieces[1]).value_or(0) : 0;
+  const std::string name =
+      fmt::format("{}/{:010}.{:010}.conf", kSettingsFolder, own.number, serial + 1);
+  TRY(put_object(*objects_, name, text));
+  TRY(confirm(own));
+  return old.empty() ? Status() : objects_->remove(old);
+}
+
+Result<std::unique_ptr<SiteStore>> SiteStore::open(const Site& site, const WriterRecord& record,
+                                                   Disk& disk, const std::string& cache_directory,
+                                                   uint64_t cache_bytes) {
+  std::unique_ptr<SiteStore> store(new SiteStore);
+  store->direct_ = site.objects_;
+  store->cached_ =
+      TRY(with_disk_cache(site.objects_, disk, cache_directory, cache_bytes, record.site_id));
+  store->epoch_ = record.epoch;
+  return store;
+}
+
+Result<std::unique_ptr<Upload>> SiteStore::create(const std::string& name) {
+  return cached_->create(in_epoch(epoch_, name));
+}
+
+Result<std::shared_ptr<const Readable>> SiteStore::open(const std::string& name) {
+  return std::make_shared<const SiteObject>(TRY(cached_->open(in_epoch(epoch_, name))));
+}
+
+Result<std::shared_ptr<const Readable>> SiteStore::open_uncached(const std::string& name) {
+  return std::make_shared<const SiteObject>(TRY(direct_->open(in_epoch(epoch_, name))));
+}
+
+Result<std::vector<DirectoryEntry>> SiteStore::list(const std::string& folder) {
+  return direct_->list(in_epoch(epoch_, folder));
+}
+
+Status SiteStore::remove(const std::string& name) {
+  return cached_->remove(in_epoch(epoch_, name));
+}
+
+Status SiteStore::remove_unfinished(const std::string& folder) {
+  return direct_->remove_unfinished(in_epoch(epoch_, folder));
+}
+
+}  // namespace packfs
