@@ -32,6 +32,18 @@ void log_from_libfuse(fuse_log_level /*level*/, const char* format, va_list argu
   log_error(trim(text.data()));
 }
 
+// The default says it on standard error, which a daemon has closed.
+[[noreturn]] void log_and_abort() {
+  std::string cause = "an internal error";
+  try {
+    if (const auto thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::exception& problem) {
+    cause = problem.what();
+  }
+  log_error("the daemon ends, and leaves its mount dead: " + cause);
+  abort();
+}
+
 // Returns what becomes readable on a signal to stop.
 Descriptor prepare_process() {
   rlimit files{};
@@ -42,6 +54,7 @@ Descriptor prepare_process() {
   // keep its own peak.
   mallopt(M_ARENA_MAX, 2);
   fuse_set_log_func(log_from_libfuse);
+  std::set_terminate(log_and_abort);
   signal(SIGPIPE, SIG_IGN);
   sigset_t stop;
   sigemptyset(&stop);

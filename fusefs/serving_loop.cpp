@@ -7,6 +7,9 @@
 #include <sys/eventfd.h>
 
 #include <array>
+#include <cstring>
+
+#include "base/logging.h"
 
 namespace packfs {
 namespace {
@@ -115,6 +118,8 @@ bool ServingLoop::receive(fuse_buf& buffer) {
     const int received = fuse_session_receive_buf(session_, &buffer);
     if (received > 0) return true;
     if (received != -EAGAIN && received != -EINTR) {
+      if (received < 0)
+        log_error(fmt::format("cannot read from /dev/fuse: {}", strerror(-received)));
       end();
     } else if (std::chrono::steady_clock::now() >= deadline) {
       std::array<pollfd, 2> waiting{{{fuse_session_fd(session_), POLLIN}, {ended_.get(), POLLIN}}};

@@ -75,8 +75,9 @@ Status verify_container(Store& store, const Container& container, const Progress
 // Nothing pins what is being read, so that it was deleted meanwhile is no damage.
 Status record_verdict(Volume& volume, const std::string& object, const Status& verdict,
                       ContainerId next) {
-  if (!verdict.failed_with(kDamaged) && !verdict.failed_with(ENOENT)) TRY(verdict);
+  if (verdict.failed_with(ECANCELED)) return verdict;
   const bool damaged = !verdict && TRY(objects_in_use(volume)).contains(object);
+  if (damaged && !verdict.failed_with(kDamaged) && !verdict.failed_with(ENOENT)) return verdict;
   if (damaged) log_error("the scrub found damage: " + verdict.error().message);
   if (verdict) log_debug("scrubbed " + object);
   return edit_record(volume, [&](ScrubRecord& record) {

@@ -46,8 +46,10 @@ def test_the_package_does_the_job_and_leaves_when_purged(installed):
     libraries = re.findall(r"NEEDED +(\S+)", installed.run("objdump -p /usr/bin/packfs").stdout)
     folder = sysconfig.get_config_var("MULTIARCH")
     owners = run("dpkg-query", "--search", *[f"*lib/{folder}/{name}" for name in libraries]).stdout
-    needed = {line.split(":")[0] for line in owners.splitlines()} | {"fuse3"}
-    assert not needed - {each.split()[0] for each in depends.split(", ")}
+    named = {each.split()[0] for each in depends.split(", ")}
+    for package in {line.split(": ")[0] for line in owners.splitlines()} | {"fuse3"}:
+        names = run("dpkg-query", "-Wf", "${Package} ${Provides}", package).stdout
+        assert named & set(re.split("[ ,]", names)), f"no dependency on {package}"
     installed.run("dpkg --no-triggers --purge packfs; test ! -e /usr/bin/packfs")
 
 
