@@ -6,6 +6,7 @@
 #include "packer/maintenance/clean.h"
 #include "packer/maintenance/housekeeper.h"
 #include "tests/model/history_operations.h"
+#include "tests/model/transfer_operations.h"
 
 namespace packfs::model {
 namespace {
@@ -246,6 +247,8 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"delete-snapshot", kUpkeep, 2, drop_snapshot},
     {"restore", kCommit, 5, restore_path},
     {"expire", kCommit, 1, expire_by_mtime},
+    {"import", kCommit, 3, import_file},
+    {"copy", kUpkeep, 4, back_up},
     {"sync", kUpkeep, 6, sync},
     {"seal", kUpkeep, 20, seal},
     {"jump-clock", kUpkeep, 4, jump_clock},

@@ -65,7 +65,7 @@ class Volume:
         assert not mounts_under(self.root)
 
     def expect_failure(self):
-        assert self._wait() == 1, "the daemon did not report a failure"
+        assert self.wait() == 1, "the daemon did not report a failure"
 
     def has_ended(self):
         return self._child.poll() is not None
