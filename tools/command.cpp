@@ -75,9 +75,10 @@ Result<int> close_after(Volume& volume, const Result<int>& outcome, Console& con
 Result<std::string> store_of(const std::string& target) {
   if (is_url(target)) {
     const std::string url = TRY(as_usage(canonical_url(target)));
+    const std::string place = TRY(place_of(url));
     for (const Mounted& mount : all_mounts()) {
       const auto tenure = Tenure::read(StoreDirectory(system_disk(), mount.store));
-      if (!mount.read_only && tenure && *tenure && (*tenure)->url == url) return mount.store;
+      if (!mount.read_only && tenure && *tenure && (*tenure)->place == place) return mount.store;
     }
     return url;
   }

@@ -29,7 +29,8 @@ Result<int> run_copy(const Arguments& arguments, Console& console) {
   if (inside) return fail(EINVAL, "{} overlaps the store that is to be copied", destination);
   if (const int status = TRY(commit_log(source, console)); status != 0) return status;
 
-  const CopyReport done = TRY(copy_store(source, destination, {}, progress_on(console)));
+  const CopyReport done =
+      TRY(copy_store(source, destination, arguments.has("--verify"), {}, progress_on(console)));
   return report(console, arguments,
                 Json()
                     .number("commit", done.commit)
@@ -51,6 +52,8 @@ Command copy_command() {
       .parameters = {kTarget,
                      {Parameter::Kind::kRequired, "STORE",
                       "a new directory or URL, or an earlier copy"},
+                     {Parameter::Kind::kFlag, "--verify",
+                      "read all of the earlier copy too, and replace what has rotted"},
                      kJson},
       .alone = run_copy};
 }

@@ -43,21 +43,25 @@ Status FailureList::add(const std::string& path, const std::string& cause) {
     // A store on read-only media can be verified all the same.
     if (!file_ && named_) return fail_errno("write", path_);
   }
-  const std::string line = fmt::format("{}\t{}\n", shown, cause);
-  if (file_ && write(file_.get(), line.data(), line.size()) != std::ssize(line)) {
+  return append(fmt::format("{}\t{}\n", shown, cause));
+}
+
+Status FailureList::append(std::string_view lines) const {
+  if (file_ && write(file_.get(), lines.data(), lines.size()) != std::ssize(lines)) {
     return fail_errno("write", path_);
   }
   return {};
 }
 
-Result<int> FailureList::finish(Json& json, std::string& text) {
+Result<int> FailureList::finish(bool complete, Json& json, std::string& text) {
   json.number("failed", count_);
   if (count_ == 0) {
-    if (named_) std::ignore = truncate(path_.c_str(), 0);
+    if (named_ && complete) std::ignore = truncate(path_.c_str(), 0);
     return 0;
   }
   text += fmt::format("{} failed", count_);
   if (file_) {
+    if (!complete) TRY(append(system_disk().read_file(path_).value_or("")));
     if (std::rename(unfinished(path_).c_str(), path_.c_str()) != 0)
       return fail_errno("write", path_);
     json.text("failures", path_);

@@ -20,10 +20,13 @@ class FailureList {
   Complaint complaint() {
     return [this](const std::string& path, const std::string& cause) { return add(path, cause); };
   }
-  // Completes the list, and adds it to the report. Returns the exit status.
-  Result<int> finish(Json& json, std::string& text);
+  // Completes the list, and adds it to the report. Returns the exit status. Unless the work was
+  // `complete`, what an earlier list names stays on it.
+  Result<int> finish(bool complete, Json& json, std::string& text);
 
  private:
+  Status append(std::string_view lines) const;
+
   Console& console_;
   const bool named_;
   const std::string path_;

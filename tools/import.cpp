@@ -18,22 +18,21 @@ Result<Existing> rule_from(const Arguments& arguments) {
   return static_cast<Existing>(rule - rules.begin());
 }
 
-bool can_be_read_twice(const std::string& source) {
-  struct stat status {};
-  return source != "-" && stat(source.c_str(), &status) == 0 && !S_ISFIFO(status.st_mode);
-}
-
 Result<int> run_import(Session& session) {
   const Arguments& arguments = session.arguments;
   const bool removes = arguments.has(kRemoveSource.name);
   const bool verifies = removes || arguments.has("--verify");
+  const bool reads_back = verifies && arguments.get("SOURCE") == "-";
   OpenSource opened = TRY(open_source(session));
+  Proof proof = opened.directory != nullptr ? Proof::kSizeAndTime : Proof::kFirstBytesToo;
+  if (reads_back) proof = Proof::kAllBytes;
+  if (arguments.has("--retry")) proof = Proof::kNone;
   const ImportOptions options{.into = TRY(session.path("--into")),
                               .existing = TRY(rule_from(arguments)),
                               .archive = arguments.has("--archive"),
-                              .trust_times = opened.directory != nullptr,
+                              .proof = proof,
                               .keep_directory_times = removes,
-                              .read_back = verifies && !can_be_read_twice(arguments.get("SOURCE")),
+                              .read_back = reads_back,
                               .threads = std::clamp(std::thread::hardware_concurrency(), 1U, 32U)};
   FailureList failures(session);
   ImportReport done;

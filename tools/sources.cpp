@@ -1,5 +1,7 @@
 #include "tools/sources.h"
 
+#include <fcntl.h>
+
 #include "fusefs/mountpoint.h"
 #include "packer/foreign/archive.h"
 #include "packer/history/path_filter.h"
@@ -78,13 +80,12 @@ Result<Accepts> filter_from(const Arguments& arguments) {
 }
 
 // Importing a store into itself would never end, and removing that source would lose it all.
-Status check_apart(const std::string& source, const std::string& store) {
-  const std::string path = TRY(canonical_path(source));
+Status check_apart(const std::string& path, const std::string& store) {
   bool overlaps = is_within(path, store);
   for (const Mounted& mount : all_mounts()) {
     overlaps = overlaps || (mount.store == store && is_within(path, mount.mountpoint));
   }
-  if (overlaps) return fail(EINVAL, "{} lies in the store itself", printable(source));
+  if (overlaps) return fail(EINVAL, "{} lies in the store itself", printable(path));
   return {};
 }
 
@@ -101,9 +102,11 @@ std::vector<std::pair<dev_t, ino_t>> own_directories(const std::string& store) {
   return identities;
 }
 
-Result<ArchiveOptions> archive_options(const Arguments& arguments) {
-  if (!arguments.has("--max-expansion")) return ArchiveOptions{};
-  return ArchiveOptions{TRY(as_usage(parse_number(arguments.get("--max-expansion"))))};
+Result<ArchiveOptions> archive_options(const Arguments& arguments, Console& console) {
+  ArchiveOptions options{.interrupted = [&console] { return console.interrupted(); }};
+  if (arguments.has("--max-expansion"))
+    options.max_expansion = TRY(as_usage(parse_number(arguments.get("--max-expansion"))));
+  return options;
 }
 
 }  // namespace
@@ -132,31 +135,38 @@ std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
 }
 
 Result<int> check_source(const Arguments& arguments, Console& console, const Runner& run) {
-  const std::string source = arguments.get("SOURCE");
-  const ArchiveOptions limits = TRY(archive_options(arguments));
+  std::string source = arguments.get("SOURCE");
+  const ArchiveOptions limits = TRY(archive_options(arguments, console));
   TRY(filter_from(arguments));
   TRY(path_in_tree(arguments.get("--into")));
-  bool plain = false;
   struct stat status {};
-  if (source != "-") {
-    if (stat(source.c_str(), &status) != 0) return fail_errno("read", source);
+  if (source != "-" && stat(source.c_str(), &status) != 0) return fail_errno("read", source);
+  // A name like /dev/fd/63 means nothing to a daemon.
+  bool plain = false;
+  if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) {
+    source = TRY(canonical_path(source));
     TRY(check_apart(source, TRY(store_of(arguments.get(kTarget.name)))));
-    plain = S_ISDIR(status.st_mode) && arguments.has("--as-directory");
-    // A pipe can be opened only once.
-    if (!plain && !S_ISFIFO(status.st_mode)) plain = !TRY(open_archive(source, limits));
+    plain = (S_ISDIR(status.st_mode) && arguments.has("--as-directory")) ||
+            !TRY(open_archive(source, limits));
+  } else if (source != "-") {
+    const Descriptor pipe(open(source.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!pipe || dup2(pipe.get(), console.input()) < 0) return fail_errno("read", source);
+    source = "-";
   }
   if (arguments.has(kRemoveSource.name) && !plain) {
     return fail(
         kWrongUsage,
         "--remove-source is for a plain directory; delete an archive yourself once it is verified");
   }
-  return run(arguments, console);
+  Arguments resolved = arguments;
+  resolved.given.push_back({"SOURCE", source});
+  return run(resolved, console);
 }
 
 Result<OpenSource> open_source(const Session& session) {
   const Arguments& arguments = session.arguments;
   const std::string path = arguments.get("SOURCE");
-  const ArchiveOptions limits = TRY(archive_options(arguments));
+  const ArchiveOptions limits = TRY(archive_options(arguments, session.console));
   Accepts accepts = TRY(filter_from(arguments));
   std::unique_ptr<Source> archive;
   if (path == "-") {
@@ -196,7 +206,7 @@ Status verify_source(Session& session, FailureList& failures, Json& json, std::s
 
 Result<int> report_transfer(Session& session, FailureList& failures, const Status& outcome,
                             Json& json, std::string& text) {
-  const int status = TRY(failures.finish(json, text));
+  const int status = TRY(failures.finish(outcome.has_value(), json, text));
   TRY(report(session, json.flag("complete", outcome.has_value()), text));
   TRY(outcome);
   return status;

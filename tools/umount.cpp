@@ -20,12 +20,12 @@ Result<int> run_umount(const Arguments& arguments, Console& /*console*/) {
   // This waits for the daemon, which frees a remote store only if that has everything.
   if (const StoreDirectory state(system_disk(), mount->store); TRY(Tenure::read(state))) {
     const StoreLock lock = TRY(state.lock("packfs umount"));
-    if (!TRY(Tenure::read(state)).value_or(Tenure{}).held) return 0;
+    if (TRY(Tenure::read(state)).value_or(Tenure{}).released) return 0;
   }
   // So does this. If it died or its last commit failed, we commit or learn why not.
   const auto volume = Volume::open(mount->store, {.holder = "packfs umount"});
   if (const Status closed = volume ? (*volume)->close() : fail(volume.error()); !closed) {
-    return fail(EIO, "unmounted, but the last changes may not be committed to the store: {}",
+    return fail(EIO, "unmounted, but the store may lack the last changes, or still be claimed: {}",
                 closed.error().message);
   }
   return 0;

@@ -18,6 +18,7 @@ OpenedSource recognise(ArchiveFile file) {
   if (S_ISREG(file.status.st_mode)) file.start = ::lseek(descriptor, 0, SEEK_CUR);
   auto meter = std::make_unique<Meter>(file.options, file.size());
   auto bytes = std::make_unique<FileStream>(descriptor, file.start, *meter);
+  bytes->interrupted = file.options.interrupted;
   const std::string_view start = TRY(bytes->peek());
   if (start.empty()) return fail(kDamaged, "it is empty");
   const auto open = starts_sequence_file(start) ? open_sequence_file : open_tar_or_zip;

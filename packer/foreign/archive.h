@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "packer/foreign/item.h"
@@ -10,6 +11,8 @@ struct ArchiveOptions {
   // An archive fails with EFBIG once it has given 256 MiB plus this many times the bytes read from
   // it. Each item counts as 512 bytes, holes as nothing. 0 means no limit.
   uint64_t max_expansion = 500;
+  // Asked now and then while a pipe gives nothing. If so, reading fails with ECANCELED.
+  std::function<bool()> interrupted;
 };
 
 // Reads a tar, a zip, a HAR, a SequenceFile or a folder of them, recognised by content. Null for a

@@ -166,12 +166,16 @@ Result<std::optional<Item>> DirectorySource::examine(int parent, const Name& nam
     const std::string by_name = opens ? "" : fmt::format("/proc/self/fd/{}/{}", parent, name_);
     TRY(read_xattrs(opened.get(), by_name, item));
   }
+
+  const Linked::Likeness likeness{item.mode, item.size, item.mtime};
+  // Its number may have gone to another file since.
+  if (linked_.contains(identity) && linked_[identity].likeness != likeness) linked_.erase(identity);
   // Looked up whatever its count of links, since `remove` lowers that.
   if (const auto first = linked_.find(identity); first != linked_.end()) {
     item.link_to = first->second.path;
     if (--first->second.names_left == 0) linked_.erase(first);
   } else if (status_.st_nlink > 1) {
-    linked_[identity] = {path, status_.st_nlink - 1};
+    linked_[identity] = {path, status_.st_nlink - 1, likeness};
     first_of_links_ = true;
   }
   file_ = std::move(opened);

@@ -58,8 +58,11 @@ class DirectorySource final : public Source {
     bool lost_entry = false;
   };
   struct Linked {
+    using Likeness = std::tuple<uint32_t, uint64_t, Time>;  // mode, size and mtime
+
     std::string path;
     nlink_t names_left;
+    Likeness likeness;
   };
 
   explicit DirectorySource(WalkOptions options) : options_(std::move(options)) {}

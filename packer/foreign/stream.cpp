@@ -1,6 +1,7 @@
 #include "packer/foreign/stream.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -72,6 +73,9 @@ Result<std::string_view> FileStream::fill() {
   size_t size = 0;
   while (size < buffer_.size()) {
     const size_t room = buffer_.size() - size;
+    for (pollfd input{descriptor_, POLLIN}; !offset_ && interrupted && poll(&input, 1, 200) <= 0;) {
+      if (interrupted()) return fail(ECANCELED, "interrupted");
+    }
     const ssize_t got = offset_ ? ::pread(descriptor_, &buffer_[size], room, *offset_ + size)
                                 : ::read(descriptor_, &buffer_[size], room);
     if (got == 0) break;

@@ -65,6 +65,8 @@ class FileStream final : public Stream {
              uint64_t length = UINT64_MAX)
       : descriptor_(descriptor), offset_(offset), left_(length), meter_(meter) {}
 
+  std::function<bool()> interrupted;  // as in ArchiveOptions
+
  private:
   Result<std::string_view> fill() override;
 

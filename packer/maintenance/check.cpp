@@ -45,9 +45,12 @@ class Checker {
   }
 
  private:
-  // Records what went wrong and returns whether nothing did. Only an interruption stops the check.
+  // Records what went wrong and returns whether nothing did. An interruption stops the check,
+  // and so does trouble with a server, which says nothing about the data.
   Result<bool> note(const std::string& path, const Status& status) {
-    if (status.failed_with(ECANCELED)) return fail(status.error());
+    const bool unreachable = !status && !volume_.url().empty() && !status.failed_with(kDamaged) &&
+                             !status.failed_with(ENOENT);
+    if (status.failed_with(ECANCELED) || unreachable) return fail(status.error());
     if (!status) report_.damage.push_back({path, status.error().message});
     return status.has_value();
   }

@@ -17,6 +17,7 @@ namespace packfs {
 namespace {
 
 constexpr uint64_t kRecordVersion = 1;
+constexpr uint64_t kIdsInEpoch = uint64_t{1} << 32;
 const std::string kWriters = "writers";
 const std::string kSettingsFolder = "settings";
 
@@ -77,34 +78,56 @@ Result<std::unique_ptr<Store>> connect_to_url(const std::string& url, std::stop_
   return open_remote_store(url, {.stop = std::move(stop)});
 }
 
+Result<WriterRecord> Site::read_record(uint64_t number) const {
+  const std::string plain = TRY(decompress(TRY(read_small(*objects_, record_name(number))), kMiB));
+  Decoder in(plain);
+  if (const uint64_t version = in.varint(); version > kRecordVersion) {
+    return fail(ENOTSUP, "{}/{} has version {}; upgrade packfs", url_, record_name(number),
+                version);
+  }
+  return decode<WriterRecord>(in.rest());
+}
+
+// It has the epoch of the one before, unless it ended a take-over, which then removed the old one.
+Result<WriterRecord> Site::guess_damaged_record(uint64_t number) const {
+  WriterRecord guess = number > 1 ? TRY(read_record(number - 1)) : WriterRecord{};
+  const auto has_checkpoint = [&](uint64_t epoch) -> Result<bool> {
+    return std::ranges::any_of(TRY(objects_->list(in_epoch(epoch, run_format::kFolder))),
+                               [](const auto& object) {
+                                 const auto range = run_format::parse_name(object.name);
+                                 return range && range->is_checkpoint();
+                               });
+  };
+  if (!TRY(has_checkpoint(guess.epoch)) && TRY(has_checkpoint(guess.number)))
+    guess.epoch = guess.number;
+  return WriterRecord{number,
+                      WriterRecord::Kind::kClaim,
+                      0,
+                      "a writer whose record is damaged",
+                      guess.site_id,
+                      guess.epoch,
+                      guess.first_id + 2 * kIdsInEpoch};
+}
+
 Result<WriterRecord> Site::last_writer(const WriterRecord& known) const {
   for (uint64_t missed = 0;;) {
     const std::vector<uint64_t> numbers = TRY(numbers_in(*objects_, kWriters));
     if (numbers.empty()) return WriterRecord{};
-    if (numbers.back() == known.number) return known;
-    const std::string name = record_name(numbers.back());
-    const auto frame = read_small(*objects_, name);
-    // Its successor has removed it.
-    if (frame.failed_with(ENOENT) && std::exchange(missed, numbers.back()) != numbers.back())
-      continue;
-    const std::string plain = decompress(TRY(frame), kMiB).value_or("");
-    Decoder in(plain);
-    if (const uint64_t version = in.varint(); version > kRecordVersion) {
-      return fail(ENOTSUP, "{}/{} has version {}; upgrade packfs", url_, name, version);
-    }
-    auto record = decode<WriterRecord>(in.rest());
-    if (!record) return fail(EIO, "{}/{} is damaged; remove it, then take over", url_, name);
-    return record;
+    const uint64_t number = numbers.back();
+    if (number == known.number) return known;
+    auto record = read_record(number);
+    if (record.failed_with(kDamaged)) return guess_damaged_record(number);
+    // Else its successors have removed it.
+    if (!record.failed_with(ENOENT) || std::exchange(missed, number) == number) return record;
   }
 }
 
 Status Site::confirm(const WriterRecord& own) const {
-  const std::vector<uint64_t> numbers = TRY(numbers_in(*objects_, kWriters));
-  if (!numbers.empty() && numbers.back() == own.number) return {};
-  if (numbers.empty()) return fail(EIO, "{} has lost its writer records", url_);
-  const auto other = last_writer();
-  return fail(kFenced, "{} has been taken over by {}", url_,
-              other ? printable(other->holder) : "another writer");
+  const WriterRecord last = TRY(last_writer());
+  if (last.number == 0) return fail(EIO, "{} has lost its writer records", url_);
+  // The number alone could be that of a store made anew in this place.
+  if (last.number == own.number && (last.token == own.token || last.token == 0)) return {};
+  return fail(kFenced, "{} has been taken over by {}", url_, printable(last.holder));
 }
 
 Result<WriterRecord> Site::succeed(const WriterRecord& last, WriterRecord wanted) const {
@@ -153,7 +176,7 @@ Status Site::release(const WriterRecord& own) const {
 Result<WriterRecord> Site::begin_epoch(const WriterRecord& own, uint64_t used_id) const {
   WriterRecord wanted = own;
   wanted.epoch = own.number;
-  wanted.first_id = std::max(own.first_id, used_id) + (uint64_t{1} << 32);
+  wanted.first_id = std::max(own.first_id, used_id) + kIdsInEpoch;
   wanted = TRY(succeed(own, wanted));
   const std::string old = in_epoch(own.epoch, run_format::kFolder);
   for (const DirectoryEntry& object : objects_->list(old).value_or(std::vector<DirectoryEntry>())) {
@@ -171,10 +194,10 @@ Result<std::string> Site::read_settings() const {
   }
 }
 
-// Named after the writer's record first, so that what an old writer sends late is not the newest.
-Status Site::write_settings(const WriterRecord& own, std::string_view text) const {
+Status Site::write_settings(const WriterRecord& own, std::string_view text,
+                            bool even_if_same) const {
   const std::string old = TRY(newest_settings(*objects_));
-  if (!old.empty() && read_small(*objects_, old) == text) return {};
+  if (!even_if_same && !old.empty() && read_small(*objects_, old) == text) return {};
   const auto pieces = split(old, '.');
   const uint64_t serial = pieces.size() == 3 ? parse_number(pieces[1]).value_or(0) : 0;
   const std::string name =

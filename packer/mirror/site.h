@@ -45,7 +45,7 @@ class Site {
 
   const std::string& url() const { return url_; }
 
-  // Saves a request if it is still `known`.
+  // A damaged one reads as a claim by a stranger. Saves requests if it is still `known`.
   Result<WriterRecord> last_writer(const WriterRecord& known = {}) const;
   // Makes `wanted` the record after `last`, and returns it. The first one needs a place that holds
   // nothing else. Fails with kFenced if another writer was quicker.
@@ -62,10 +62,15 @@ class Site {
 
   // Fails with ENOENT if there are none.
   Result<std::string> read_settings() const;
-  Status write_settings(const WriterRecord& own, std::string_view text) const;
+  // A take-over writes them even if they are the same, to outrank what the old writer sends late.
+  Status write_settings(const WriterRecord& own, std::string_view text, bool even_if_same) const;
 
  private:
   friend class SiteStore;
+
+  // Fails with kDamaged.
+  Result<WriterRecord> read_record(uint64_t number) const;
+  Result<WriterRecord> guess_damaged_record(uint64_t number) const;
 
   std::string url_;
   std::shared_ptr<Store> objects_;

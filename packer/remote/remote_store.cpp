@@ -1,18 +1,10 @@
 #include "packer/remote/remote_store.h"
 
+#include "packer/remote/aws_profile.h"
 #include "packer/remote/backends.h"
 #include "packer/remote/environment.h"
 
 namespace packfs {
-namespace {
-
-Status put(Store& store, const std::string& name, std::string_view bytes) {
-  const auto upload = TRY(store.create(name));
-  TRY(upload->append(bytes));
-  return upload->finish();
-}
-
-}  // namespace
 
 bool is_url(std::string_view store) {
   const size_t mark = store.find("://");
@@ -20,6 +12,12 @@ bool is_url(std::string_view store) {
 }
 
 Result<std::string> canonical_url(std::string_view url) { return TRY(parse_store_url(url)).text(); }
+
+Result<std::string> place_of(const std::string& url) {
+  const StoreUrl parsed = TRY(parse_store_url(url));
+  if (parsed.scheme != "s3") return url;
+  return url + " at " + TRY(find_s3_endpoint(AwsProfile(), parsed.hosts[0])).bucket_url;
+}
 
 Result<std::unique_ptr<Store>> open_remote_store(const std::string& url,
                                                  const RemoteOptions& options) {
@@ -29,8 +27,8 @@ Result<std::unique_ptr<Store>> open_remote_store(const std::string& url,
 
 Status check_put_if_absent(Store& store) {
   const std::string name = fmt::format("probes/{:016x}", random_number());
-  TRY(put(store, name, "first"));
-  const Status second = put(store, name, "second");
+  TRY(put_object(store, name, "first"));
+  const Status second = put_object(store, name, "second");
   if (second.failed_with(EEXIST)) return store.remove(name);
   TRY(second);
   std::ignore = store.remove(name);

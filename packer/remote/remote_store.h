@@ -22,6 +22,9 @@ bool is_url(std::string_view store);
 // query or a password, which the error does not repeat.
 Result<std::string> canonical_url(std::string_view url);
 
+// The URL with the server that it means to this process: at another, it is another store.
+Result<std::string> place_of(const std::string& url);
+
 struct RemoteOptions {
   // How long one call goes on retrying, or stalls, before it fails.
   std::chrono::seconds patience{20};

@@ -35,15 +35,15 @@ class LocalReplica final : public Replica {
   LocalReplica(const std::string& path, const VolumeOptions& options)
       : directory_(*options.disk, path), store_(*options.disk, path) {}
 
-  Status hold(const VolumeOptions& options) {
+  Status hold(const VolumeOptions& options, uint64_t store_id) {
     Disk& disk = directory_.disk();
-    const std::string mark = directory_.path() + "/" + kCopiedFolder;
+    unfinished_path_ = fmt::format("{}/unfinished-copy-{:016x}", directory_.path(), store_id);
     if (TRY(Tenure::read(directory_))) {
       return fail(EINVAL, "{} is a state directory; name the store's URL", directory_.path());
     }
-    if (!directory_.is_store() && !disk.list(mark)) {
+    if (!directory_.is_store() && !disk.exists(unfinished_path_)) {
       TRY(directory_.make_unused());
-      TRY(disk.make_directory(mark));
+      TRY(disk.open(unfinished_path_, OpenMode::kUpdate));
       TRY(disk.sync_directory(directory_.path()));
     }
     lock_ = TRY(directory_.lock("packfs copy"));
@@ -65,6 +65,7 @@ class LocalReplica final : public Replica {
     TRY(Log::create(directory_.disk(), directory_.log_path()));
     auto needless = TRY(mirror_timeline(source, store_, /*in_use=*/directory_.is_store()));
     TRY(directory_.disk().replace_file(directory_.settings_path(), settings));
+    TRY(directory_.disk().remove(unfinished_path_));
     return needless;
   }
 
@@ -72,6 +73,7 @@ class LocalReplica final : public Replica {
   StoreDirectory directory_;
   LocalStore store_;
   std::optional<StoreLock> lock_;
+  std::string unfinished_path_;  // marks the directory as ours until it is a store
 };
 
 class RemoteReplica final : public Replica {
@@ -95,7 +97,7 @@ class RemoteReplica final : public Replica {
 
   Result<std::vector<std::string>> commit(const Timeline& source,
                                           const std::string& settings) override {
-    TRY(site_->write_settings(record_, settings));
+    TRY(site_->write_settings(record_, settings, /*even_if_same=*/takes_over_));
     if (!takes_over_) return mirror_timeline(source, *store_, /*in_use=*/true);
     store_->set_epoch(record_.number);
     auto needless = TRY(mirror_timeline(source, *store_, /*in_use=*/false));
@@ -117,11 +119,12 @@ class RemoteReplica final : public Replica {
 
 class Copier {
  public:
-  Copier(const std::string& name, Replica& destination, const Progress& progress,
+  Copier(const std::string& name, Replica& destination, bool verify, const Progress& progress,
          CopyReport& report)
       : name_(name),
         destination_(destination),
         store_(destination.store()),
+        verify_(verify),
         progress_(progress),
         report_(report) {}
 
@@ -143,7 +146,8 @@ class Copier {
       const auto known = held.find(name);
       if (known != held.end() && known->second != container.seek_table_hash) return diverged();
       const auto listed = others.extract(name);
-      if (known != held.end() && listed && listed.mapped() == container.stored_bytes) continue;
+      if (!verify_ && known != held.end() && listed && listed.mapped() == container.stored_bytes)
+        continue;
       lacking.push_back(container);
       total += container.stored_bytes;
     }
@@ -178,7 +182,16 @@ class Copier {
   Result<std::map<std::string, uint64_t>> containers_held(const Timeline& source) const {
     std::map<std::string, uint64_t> held;
     const auto last = TRY(last_commit_in(store_));
-    if (!last) return held;
+    if (!last) {
+      // Containers with no timeline are from a first copy that stopped, or all that is left of a
+      // store.
+      const std::string begun =
+          fmt::format("{}/begun-{:016x}", kCopiedFolder, TRY(load_head(source)).store_id);
+      if (store_.open_uncached(begun)) return held;
+      if (!TRY(store_.list(container_format::kFolder)).empty()) return diverged();
+      TRY(put_object(store_, begun, ""));
+      return held;
+    }
     const Lineage lineage = TRY(lineage_of(*last, source));
     if (lineage == Lineage::kOther ||
         (lineage == Lineage::kForgotten &&
@@ -193,10 +206,17 @@ class Copier {
     return held;
   }
 
+  static Status check_source(Store& source, const Container& container) {
+    Status sound = check_container(source, container, /*data=*/true);
+    if (!sound.failed_with(kDamaged)) return sound;
+    return fail(kDamaged, "{}; run 'packfs repair' on the source first", sound.error().message);
+  }
+
   Status send(Store& source, const Container& container) {
     const std::string name = container_format::object_name(container);
     const Status there = check_container(store_, container, /*data=*/true);
     if (there.failed_with(kDamaged)) {
+      TRY(check_source(source, container));  // a damaged copy is better than none
       TRY(destination_.confirm());
       TRY(store_.remove(name));
     } else if (!there.failed_with(ENOENT)) {
@@ -204,12 +224,7 @@ class Copier {
     }
     TRY(copy_object(*TRY(source.open_uncached(name)), store_, name));
     const Status arrived = check_container(store_, container, /*data=*/true);
-    if (arrived.failed_with(kDamaged)) {
-      if (const Status sound = check_container(source, container, /*data=*/true); !sound) {
-        return fail(sound.error().code, "{}; run 'packfs repair' on the source first",
-                    sound.error().message);
-      }
-    }
+    if (arrived.failed_with(kDamaged)) TRY(check_source(source, container));
     TRY(arrived);
     ++report_.containers;
     report_.bytes += container.stored_bytes;
@@ -219,11 +234,12 @@ class Copier {
   const std::string& name_;
   Replica& destination_;
   Store& store_;
+  const bool verify_;
   const Progress& progress_;
   CopyReport& report_;
 };
 
-Result<std::unique_ptr<Replica>> hold_destination(const std::string& name,
+Result<std::unique_ptr<Replica>> hold_destination(const std::string& name, uint64_t store_id,
                                                   const VolumeOptions& options) {
   if (is_url(name)) {
     auto remote = std::make_unique<RemoteReplica>();
@@ -231,23 +247,24 @@ Result<std::unique_ptr<Replica>> hold_destination(const std::string& name,
     return remote;
   }
   auto local = std::make_unique<LocalReplica>(name, options);
-  TRY(local->hold(options));
+  TRY(local->hold(options, store_id));
   return local;
 }
 
 }  // namespace
 
 Result<CopyReport> copy_store(const std::string& source, const std::string& destination,
-                              const VolumeOptions& options, const Progress& progress) {
+                              bool verify, const VolumeOptions& options, const Progress& progress) {
   VolumeOptions reading = options;
   reading.read_only = reading.committed_only = true;
   auto volume = TRY(Volume::open(source, reading));
-  const auto held = TRY(hold_destination(destination, options));
+  const auto held =
+      TRY(hold_destination(destination, volume->catalog().state()->head().store_id, options));
   CopyReport report;
   Status copied;
   // The source's writer may delete a container before we get to it. Then a later commit has its
   // contents in another, and what was copied so far is not sent again.
-  while (!(copied = Copier(destination, *held, progress, report).run(*volume))) {
+  while (!(copied = Copier(destination, *held, verify, progress, report).run(*volume))) {
     if (!copied.failed_with(ENOENT) && !copied.failed_with(ESTALE)) break;
     auto newer = Volume::open(source, reading);
     if (!newer || (*newer)->catalog().state()->commit() == volume->catalog().state()->commit())

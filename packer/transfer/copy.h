@@ -14,8 +14,9 @@ struct CopyReport {
 // Makes `destination`, a path or a URL, the same store as `source` at its last commit, with its
 // history and settings. It sends only what is new and reads that back. It refuses a destination
 // with anything of its own, and a damaged source; an earlier copy then stays as it was, as it does
-// after an interruption. `source` may have a writer, which it does not hold up.
+// after an interruption. `source` may have a writer, which it does not hold up. With `verify`, the
+// containers of an earlier copy are read too, and sent again if they are damaged.
 Result<CopyReport> copy_store(const std::string& source, const std::string& destination,
-                              const VolumeOptions& options, const Progress& progress);
+                              bool verify, const VolumeOptions& options, const Progress& progress);
 
 }  // namespace packfs

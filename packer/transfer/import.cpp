@@ -63,9 +63,10 @@ class Importer {
   }
 
   Status tell_progress() {
-    Status told = progress_("importing", seen_bytes_, expected_total(source_, seen_bytes_));
-    if (!told) interrupted_ = true;
-    return told;
+    if (going_on_)
+      going_on_ = progress_("importing", seen_bytes_, expected_total(source_, seen_bytes_));
+    if (!going_on_) interrupted_ = true;
+    return going_on_;
   }
 
   Status note_failure(const std::string& path, const std::string& cause) {
@@ -82,6 +83,7 @@ class Importer {
       } else {
         TRY(take({{std::move(*item)}}));
       }
+      if (unreadable_ && unreadable_->code == ECANCELED) return fail(*unreadable_);
       if (unreadable_) {
         source_.decline();
         TRY(note_failure(path, unreadable_->message));
@@ -117,7 +119,9 @@ class Importer {
 
   Result<bool> has_same_bytes(Incoming& incoming, const Inode& present) {
     const Item& item = incoming.arrival.item;
-    if (options_.trust_times || !S_ISREG(item.mode)) return seems_same_file(item, present);
+    if (options_.proof == Proof::kSizeAndTime || !S_ISREG(item.mode))
+      return seems_same_file(item, present);
+    if (options_.proof == Proof::kNone) return false;
     fill(incoming);
     const Body& body = incoming.body;
     if (unreadable_ || !seems_same_file(item, present)) return false;
@@ -127,7 +131,7 @@ class Importer {
       if (!stored || *stored != run) return false;
       bytes += run.size();
     }
-    return !body.complete || bytes == present.allocated;
+    return body.complete ? bytes == present.allocated : options_.proof == Proof::kFirstBytesToo;
   }
 
   // Whether the item is worth packing. The placer has the last word.
@@ -135,16 +139,21 @@ class Importer {
     Item& item = incoming.arrival.item;
     const bool directories = S_ISDIR(item.mode) && present.is_directory();
     if (directories && options_.keep_directory_times) item.mtime = present.mtime;
+    if (superseded_.contains(present.ino)) return true;
     if (!taken_.contains(present.ino) && TRY(has_same_bytes(incoming, present))) {
       const bool same = TRY(differing_attribute(volume_.view().tree(), item, present)).empty();
-      if (options_.trust_times) seen_bytes_ += item.size;
+
       if (same) {
+        if (options_.proof == Proof::kSizeAndTime) seen_bytes_ += item.size;
         taken_.add(present.ino);
         if (!directories) ++report_.unchanged;
         return false;
       }
-      incoming.arrival.same_bytes_as = present.ino;
-      incoming.body = {};
+      // Its other names in the tree may not be meant to change with it.
+      if (directories || present.links == 1) {
+        incoming.arrival.same_bytes_as = present.ino;
+        incoming.body = {};
+      }
     }
     if (directories || unreadable_) return directories;
     const auto takes = takes_name(item, present, options_.existing, taken_);
@@ -161,9 +170,8 @@ class Importer {
     seen_bytes_ += kTarBlockBytes;
     if (S_ISDIR(item.mode)) ++report_.directories;
     incoming.body.complete = item.link_to || !S_ISREG(item.mode);
-    const auto present =
-        item.link_to ? std::nullopt : TRY(lookup_.find(volume_.view().tree(), item.path));
-    if (present && !TRY(is_wanted(incoming, *present))) return {};
+    const auto present = TRY(lookup_.find(volume_.view().tree(), item.path));
+    if (present && !item.link_to && !TRY(is_wanted(incoming, *present))) return {};
     fill(incoming);
     if (unreadable_) return {};
 
@@ -180,10 +188,7 @@ class Importer {
                          !incoming.body.complete || held_bytes_ > kMostWaitingBytes / 2;
     held_.push_back(std::move(incoming));
     if (decided) TRY(pack_held());
-    // The same name may come again before this is committed, and is not unchanged then.
-    if (present && !present->is_directory() && present->links == 1 && !unreadable_) {
-      taken_.add(present->ino);
-    }
+    if (present && !unreadable_) superseded_.add(present->ino);
     return {};
   }
 
@@ -269,7 +274,7 @@ class Importer {
         }
       }
       if (rest.complete) return true;
-      if (!tell_progress()) return fail(ECANCELED, "interrupted; the store is sound");
+      if (!tell_progress()) return false;
       incoming.body = std::move(rest);
       fill(incoming);
       if (unreadable_) return false;
@@ -330,6 +335,7 @@ class Importer {
   Lookup lookup_;
   std::optional<Error> unreadable_;  // why the current item fails
   uint64_t seen_bytes_ = 0;
+  Status going_on_;
 
   Partitions partitions_;
   std::string partition_;
@@ -342,7 +348,9 @@ class Importer {
   uint64_t waiting_contents_ = 0;
   uint64_t unmeasured_bytes_ = kMiB;
 
-  Taken taken_;
+  InodeSet taken_;
+  // What is about to be replaced says nothing of a name that comes again.
+  InodeSet superseded_;
   std::atomic<bool> interrupted_ = false;
   Placed placed_;  // the placing thread's while it runs
   std::future<Status> placing_;

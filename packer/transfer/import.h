@@ -8,12 +8,19 @@ namespace packfs {
 // What happens to a name that the tree has already, with another file.
 enum class Existing : uint8_t { kReplace, kNewer, kSkip, kFail };
 
+// What proves that a file which the tree has is unchanged.
+enum class Proof : uint8_t {
+  kSizeAndTime,
+  kFirstBytesToo,
+  kAllBytes,  // one too large to hold is packed again
+  kNone,
+};
+
 struct ImportOptions {
   std::string into;
   Existing existing = Existing::kReplace;
   bool archive = false;
-  // Whether size and mtime prove a file unchanged. If not, its first bytes are compared too.
-  bool trust_times = false;
+  Proof proof = Proof::kFirstBytesToo;
   // Leaves the times of directories that exist, as a source that is being emptied spoils its own.
   bool keep_directory_times = false;
   // Reads each new file back once it is committed, against the checksums of the source's bytes.

@@ -9,6 +9,9 @@
 namespace packfs {
 namespace {
 
+// The missing ones are all made in one commit.
+constexpr size_t kMostLevels = 1024;
+
 Status admit_xattrs(Item& item) {
   uint64_t bytes = 0;
   for (const auto& [name, value] : item.xattrs) {
@@ -42,7 +45,10 @@ Status admit(Item& item, const std::string& into) {
   if (is_within(item.path, kReservedName)) {
     return fail(EINVAL, "'{}' is reserved at the top; use --into", kReservedName);
   }
-  for (const std::string_view name : split(item.path, '/')) {
+  const std::vector<std::string_view> names = split(item.path, '/');
+  if (names.size() > kMostLevels)
+    return fail(EINVAL, "it is over {} directories deep", kMostLevels);
+  for (const std::string_view name : names) {
     if (name.size() > kMaxNameBytes) return fail(EINVAL, "a name is over {} bytes", kMaxNameBytes);
   }
   if (item.path == into && !S_ISDIR(item.mode)) return fail(EINVAL, "it has no name");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "index/tree_editor.h"
+#include "packer/transfer/likeness.h"
 
 namespace packfs {
 namespace {
@@ -20,7 +21,7 @@ auto fields_of(ArrivalType& arrival) {
 // Puts arrivals into one draft.
 class Placer {
  public:
-  Placer(Overlay& overlay, Time time, Existing rule, Taken& taken, Placed& placed)
+  Placer(Overlay& overlay, Time time, Existing rule, InodeSet& taken, Placed& placed)
       : overlay_(overlay),
         tree_(overlay),
         time_(time),
@@ -49,7 +50,9 @@ class Placer {
     }
     const std::string name = item.path.substr(item.path.rfind('/') + 1);
     const auto entry = TRY(tree_.find_entry(directory_->ino, name));
-    if (arrival.same_bytes_as != 0 && (!entry || entry->ino != arrival.same_bytes_as)) {
+    if (arrival.same_bytes_as != 0 &&
+        (!entry || entry->ino != arrival.same_bytes_as ||
+         (!S_ISDIR(item.mode) && !seems_same_file(item, TRY(tree_.inode(entry->ino)))))) {
       return refuse(item, "its copy in the store changed meanwhile");
     }
     if (entry) {
@@ -154,7 +157,7 @@ class Placer {
   TreeEditor tree_;
   const Time time_;
   const Existing rule_;
-  Taken& taken_;
+  InodeSet& taken_;
   Placed& placed_;
   std::optional<Inode> directory_;  // as it was when entered
   std::string directory_path_;
@@ -200,18 +203,19 @@ Arrival Arrival::decode_from(Decoder& in) {
   return arrival;
 }
 
-void Taken::add(Ino ino) {
+void InodeSet::add(Ino ino) {
   const std::lock_guard lock(mutex_);
   pages_[ino / kPageInodes].set(ino % kPageInodes);
 }
 
-bool Taken::contains(Ino ino) const {
+bool InodeSet::contains(Ino ino) const {
   const std::lock_guard lock(mutex_);
   const auto page = pages_.find(ino / kPageInodes);
   return page != pages_.end() && page->second.test(ino % kPageInodes);
 }
 
-Result<bool> takes_name(const Item& item, const Inode& present, Existing rule, const Taken& taken) {
+Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
+                        const InodeSet& taken) {
   // Of a name that the source repeats, the last wins.
   const bool repeated = present.links == 1 && taken.contains(present.ino);
   if (!repeated && rule == Existing::kFail)
@@ -224,7 +228,7 @@ Result<bool> takes_name(const Item& item, const Inode& present, Existing rule, c
   return true;
 }
 
-Status place(Volume& volume, const Batch& batch, const ImportOptions& options, Taken& taken,
+Status place(Volume& volume, const Batch& batch, const ImportOptions& options, InodeSet& taken,
              Placed& placed) {
   for (Decoder in(batch.arrivals); !in.rest().empty();) {
     Placed drafted = placed;

@@ -24,8 +24,8 @@ struct Batch {
   std::vector<std::shared_ptr<const PackedContainer>> containers;  // in the order written
 };
 
-// The inodes that stand, or stood, for an item of this import. Thread-safe.
-class Taken {
+// A bit for each. Thread-safe.
+class InodeSet {
  public:
   void add(Ino ino);
   bool contains(Ino ino) const;
@@ -37,8 +37,11 @@ class Taken {
   std::unordered_map<uint64_t, std::bitset<kPageInodes>> pages_;
 };
 
+// `taken` has the inodes that stand for an item of this import.
+
 // Whether `item` takes the name of `present`. Fails, with the reason, if that is an error.
-Result<bool> takes_name(const Item& item, const Inode& present, Existing rule, const Taken& taken);
+Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
+                        const InodeSet& taken);
 
 struct Placed {
   ImportReport report;
@@ -48,7 +51,7 @@ struct Placed {
 // Commits a batch, a part at a time so that other writers get their turns. It judges each name
 // anew, since the tree may have changed. `placed` covers what was committed, whatever the outcome.
 // The caller holds the maintenance turn.
-Status place(Volume& volume, const Batch& batch, const ImportOptions& options, Taken& taken,
+Status place(Volume& volume, const Batch& batch, const ImportOptions& options, InodeSet& taken,
              Placed& placed);
 
 }  // namespace packfs

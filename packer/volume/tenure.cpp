@@ -10,6 +10,8 @@
 #include "packer/container/container_format.h"
 #include "packer/log/log.h"
 #include "packer/mirror/mirror.h"
+#include "packer/remote/environment.h"
+#include "packer/remote/remote_store.h"
 #include "packer/store/local_store.h"
 
 namespace packfs {
@@ -75,10 +77,16 @@ Status settle_in(const StoreDirectory& directory, const Site& site, const Tenure
                                                std::make_shared<BlockCache>(kMiB)));
   const Head head = TRY(load_head(timeline));
   own.sent_commit = head.commit.number;
+  // A copy that was interrupted leaves containers with ids that no commit has taken.
+  for (const DirectoryEntry& object : TRY(store->list(container_format::kFolder))) {
+    const auto name = container_format::parse_name(object.name);
+    if (name && name->id >= head.next_container)
+      own.record.first_id = std::max(own.record.first_id, name->id + 1);
+  }
   if (takes_over) store->set_epoch(own.record.number);
   if (takes_over || head.commit.number == 0) {
-    TRY(site.write_settings(own.record,
-                            TRY(directory.disk().read_file(directory.settings_path()))));
+    TRY(site.write_settings(own.record, TRY(directory.disk().read_file(directory.settings_path())),
+                            /*even_if_same=*/true));
     TRY(mirror_timeline(timeline, *store, /*in_use=*/false));
   }
   if (takes_over) {
@@ -110,10 +118,6 @@ Status Tenure::write(const StoreDirectory& directory) const {
 }
 
 Result<std::string> default_state_directory(const std::string& url) {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string(value != nullptr ? value : "");
-  };
   if (std::string chosen = variable("PACKFS_STATE"); !chosen.empty()) return chosen;
   std::string home = variable("XDG_STATE_HOME");
   if (!home.starts_with('/')) {
@@ -125,9 +129,8 @@ Result<std::string> default_state_directory(const std::string& url) {
   std::string name = url.substr(url.find("://") + 3, 64);
   std::ranges::replace_if(
       name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
-  // The same URL is another store at another endpoint.
-  const std::string place = url + variable("AWS_ENDPOINT_URL_S3") + variable("AWS_ENDPOINT_URL");
-  return fmt::format("{}/packfs/{}-{:08x}", home, name, checksum(place) >> 32);
+
+  return fmt::format("{}/packfs/{}-{:08x}", home, name, checksum(TRY(place_of(url))) >> 32);
 }
 
 Status prepare_state_directory(const StoreDirectory& directory, const std::string& url) {
@@ -151,7 +154,9 @@ Status prepare_state_directory(const StoreDirectory& directory, const std::strin
 Result<Tenure> begin_tenure(const StoreDirectory& directory, const Site& site,
                             const TenureOptions& options) {
   const std::optional<Tenure> known = TRY(Tenure::read(directory));
-  Tenure own = known.value_or(Tenure{site.url(), {.token = random_id()}});
+  Tenure own = known.value_or(Tenure{.url = site.url(), .record = {.token = random_id()}});
+  own.place = place_of(site.url()).value_or(site.url());
+  own.released = false;
   if (own.held) {
     const Status confirmed = site.confirm(own.record);
     if (confirmed.failed_with(kFenced)) return unsent_changes(directory, confirmed.error());
@@ -175,7 +180,7 @@ Result<Tenure> begin_tenure(const StoreDirectory& directory, const Site& site,
   const bool current =
       ours && last.number == own.record.number + (released ? 1 : 0) && directory.is_store();
   // A claim that we make and then forget must still be known as ours.
-  if (!known) TRY(own.write(directory));
+  TRY(own.write(directory));
   own.record = TRY(site.claim(last, WriterRecord::Kind::kClaim, own.record.token, options.purpose));
   if (!current) {
     const Status settled = settle_in(directory, site, options, !released, own);

@@ -10,12 +10,14 @@ namespace packfs {
 
 struct Tenure {
   std::string url;
+  std::string place;    // as place_of gave it last
   WriterRecord record;  // our last claim; its token is chosen before the first
   // If not, the site has all that is here, and the state directory is only a cache.
   bool held = false;
+  bool released = false;  // known to be free for other writers
   uint64_t sent_commit = 0;
 
-  PACKFS_FIELDS(url, record, held, sent_commit)
+  PACKFS_FIELDS(url, place, record, held, released, sent_commit)
 
   // Nothing for a local store.
   static Result<std::optional<Tenure>> read(const StoreDirectory& directory);

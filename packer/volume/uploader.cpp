@@ -159,7 +159,8 @@ Status Uploader::send(bool closing) {
   }
   const std::string settings =
       TRY(parts_.directory.disk().read_file(parts_.directory.settings_path()));
-  if (settings != sent_settings_) TRY(parts_.site.write_settings(tenure_.record, settings));
+  if (settings != sent_settings_)
+    TRY(parts_.site.write_settings(tenure_.record, settings, /*even_if_same=*/false));
   sent_settings_ = settings;
 
   std::vector<std::string> runs_due;
@@ -179,7 +180,9 @@ Status Uploader::send(bool closing) {
   TRY(released.write(parts_.directory));
   tenure_ = released;
   // All is safe, but without this only a take-over lets another machine write.
-  return parts_.site.release(tenure_.record);
+  TRY(parts_.site.release(tenure_.record));
+  tenure_.released = true;
+  return tenure_.write(parts_.directory);
 }
 
 }  // namespace packfs

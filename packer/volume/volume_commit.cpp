@@ -77,8 +77,11 @@ Status Volume::seal_cut(const LiveTree::Cut& cut) {
   draft.head().log_position = cut.position;
   for (const auto& [key, value] : cut.changes->edits()) draft.overlay().put(key, value);
   TRY(record_feed(draft, settings().keep_feed_seconds > 0));
+  // In an outage, copying would wait for the network.
   const uint64_t copy_budget =
-      std::min(kMostCopiedBytes, TRY(space_.available(unsealed().bytes)).free_bytes);
+      uploader_ && uploader_->failure()
+          ? 0
+          : std::min(kMostCopiedBytes, TRY(space_.available(unsealed().bytes)).free_bytes);
   const Sealed sealed = TRY(pack_unsealed(*catalog_, draft, cut.log, settings(), copy_budget));
   if (!sealed.lost_in.empty()) {
     damaged_log_end_ = cut.position;

@@ -124,10 +124,10 @@ Status Volume::wait_for_uploads(const std::function<Status()>& still_wanted) {
 }
 
 Status Volume::check_remote_timeline() {
-  if (uploader_ == nullptr) return {};
-  TRY(flush([] { return Status(); }));
+  if (uploader_ == nullptr && !reads_site_) return {};
+  TRY(flush());
   // The caller holds the maintenance turn, so none of these is merged and deleted meanwhile.
-  const CommitNumber sent = uploader_->sent_commit();
+  const CommitNumber sent = reads_site_ ? UINT64_MAX : uploader_->sent_commit();
   const State::Pointer state = catalog_->state();
   for (const Run::Pointer& run : state->timeline().runs()) {
     if (run->range().last > sent) break;

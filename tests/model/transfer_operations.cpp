@@ -30,7 +30,7 @@ void back_up(Model& model, Dice& /*dice*/) {
     return commit;
   };
   if (StoreDirectory(*options.disk, "/backup").is_store()) compare();
-  must(copy_store(TestStore::kPath, "/backup", {.disk = options.disk}, no_progress));
+  must(copy_store(TestStore::kPath, "/backup", false, {.disk = options.disk}, no_progress));
   if (compare() != model.store.state()->commit()) require_none("the copy is behind");
 }
 

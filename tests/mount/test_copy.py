@@ -42,13 +42,15 @@ def test_a_backup_restores_files_snapshots_and_settings(volume, make_volume, wor
 
 def test_what_is_not_an_untouched_copy_is_refused(volume, make_volume, work):
     write_files(volume.mount(), {"a": b"1"})
-    write_files(work, {"plain/file": b"mine"})
+    plain = {"copied/photo": b"mine", "log/file": b"mine"}
+    write_files(work / "plain", plain)
     other = make_volume(work / "other", work / "other-mount")
     other.mount()
     assert "in use" in packfs("copy", volume.root, other.store, status=1).stderr
     other.umount()
     assert "another store" in packfs("copy", volume.root, other.store, status=1).stderr
     assert "not empty" in packfs("copy", volume.root, work / "plain", status=1).stderr
+    assert_holds(work / "plain", plain)
     assert "overlaps" in packfs("copy", volume.root, volume.root / "backup", status=1).stderr
 
     backup = make_volume(work / "backup", work / "backup-mount")
@@ -86,6 +88,15 @@ def test_rot_in_the_source_does_not_reach_the_backup(volume, work):
     with open(volume.containers()[0], "r+b") as container:
         os.pwrite(container.fileno(), b"rot", 2000)
     assert "packfs repair" in packfs("copy", volume.root, work / "backup", status=1).stderr
+    packfs("check", work / "backup", "--data")
+
+
+def test_verify_mends_a_backup_that_has_rotted(volume, work):
+    write_files(volume.mount(), {"file": noise(9000)})
+    copy(volume.root, work / "backup")
+    with open(next(work.glob("backup/containers/*")), "r+b") as container:
+        os.pwrite(container.fileno(), b"rot", 2000)
+    packfs("copy", volume.root, work / "backup", "--verify")
     packfs("check", work / "backup", "--data")
 
 

@@ -150,6 +150,72 @@ def test_the_last_of_a_repeated_name_wins_though_it_looks_the_same(volume, work)
     assert "bytes" in packfs("verify", work / "first.tar", volume.store, status=1).stderr
 
 
+def test_a_tar_that_repeats_hard_links_gives_the_same_each_time(volume, source, work):
+    write_files(source, {"a": b"old"})
+    os.link(source / "a", source / "b")
+    for verb, data in ("-cf", b"old"), ("-rf", b"new"):
+        (source / "a").write_bytes(data)
+        run("tar", verb, work / "t.tar", "-C", source, "a", "b")
+    for _ in range(3):
+        packfs("import", work / "t.tar", volume.store)
+        assert stored_files(volume) == {"a": b"new", "b": b"new"}
+
+
+def test_a_hard_link_that_was_split_is_split(volume, source):
+    write_files(source, {"a": b"1"})
+    os.link(source / "a", source / "b")
+    packfs("import", source, volume.store)
+    run("cp", "-p", "--remove-destination", source / "a", source / "c")
+    os.replace(source / "c", source / "b")
+    (source / "a").chmod(0o600)
+    packfs("import", source, volume.store)
+    assert run("rsync", "-naHci", f"{source}/", volume.mount()).stdout == ""
+
+
+def test_a_retry_mends_what_verify_found_and_keeps_its_list_if_cut_short(volume, source, work):
+    for data in b"old", b"new":
+        write_files(source, {"a": data})
+        os.utime(source / "a", (1, 1))
+        done = packfs("import", source, volume.store, "--verify", status=int(data == b"new"))
+    listed = done.stdout.split()[-1]
+    (work / "cut.tar").write_bytes(tar_of(("b", bytes(9000)))[:2000])
+    again = ("--retry", listed, "--failures", listed)
+    packfs("import", work / "cut.tar", volume.store, *again, status=1)
+    packfs("import", source, volume.store, *again)
+    assert stored_files(volume) == {"a": b"new"}
+
+
+def test_a_verified_pipe_is_compared_to_its_end(volume, work):
+    small_blocks(volume)
+    for tail in b"1", b"2":
+        (work / "t.tar").write_bytes(tar_of(("large", bytes(6 << 20) + tail)))
+        run(
+            "bash",
+            "-c",
+            '"$0" import <(cat "$1") "$2" --verify',
+            PACKFS,
+            work / "t.tar",
+            volume.mount(),
+        )
+        assert (volume.root / "large").read_bytes()[-1:] == tail
+        volume.umount()
+
+
+def test_a_stalled_pipe_does_not_hold_up_an_unmount(volume):
+    volume.mount()
+    with background(PACKFS, "import", "-", volume.root, stdin=subprocess.PIPE) as process:
+        process.stdin.write(tar_of(("a", bytes(1 << 20)))[:500_000])
+        process.stdin.flush()
+        volume.umount()
+        assert process.wait(60) == 1
+
+
+def test_an_absurdly_deep_name_is_refused(volume, work):
+    (work / "t.tar").write_bytes(tar_of(("a/" * 40_000 + "a", b""), ("fine", b"1")))
+    assert "directories deep" in packfs("import", work / "t.tar", volume.store, status=1).stderr
+    assert stored_files(volume) == {"fine": b"1"}
+
+
 def test_standard_input_reaches_a_daemon(volume):
     volume.mount()
     done = subprocess.run(

@@ -322,3 +322,63 @@ def test_check_reads_the_server_and_repair_mends_its_timeline(minio, reach, host
     (container,) = [name for name in minio.objects(place) if name.endswith(".tar.zst")]
     minio.request("DELETE", f"{place}/{container}")
     assert container in packfs("check", writer.root, status=1).stdout
+
+
+def test_a_writer_keeps_out_of_a_store_made_anew_in_its_place(minio, reach, host, place):
+    url = reach(minio)
+    old = host("old", url)
+    old.flush()
+    for name in minio.objects(place):
+        minio.request("DELETE", f"{place}/{name}")
+    new = host("new", url)
+    write_files(old.root, {"old": b"1"})
+    assert "taken over" in packfs("flush", old.root, status=1).stderr
+    old.kill()
+    assert_holds(new.remount(new.options), {})
+
+
+def test_a_damaged_writer_record_needs_a_take_over(minio, reach, host, place, work):
+    url = reach(minio)
+    for name in "first", "second":
+        writer = host(name, url, "take-over")
+        write_files(writer.root, {name: b"1"})
+        writer.flush()
+        writer.kill()
+    last = max(name for name in minio.objects(place) if name.startswith("writers/"))
+    minio.request("PUT", f"{place}/{last}", body=b"rot")
+    assert "damaged" in packfs("mount", url, work / "refused", status=1).stderr
+    assert_holds(host("third", url, "take-over").root, {"first": b"1", "second": b"1"})
+
+
+def test_a_url_at_another_endpoint_is_not_the_mounted_store(minio, make_proxy, reach, host):
+    url = reach(minio)
+    host("writer", url)
+    assert status(url)["mounted"]
+    assert not status(reach(make_proxy(minio)))["mounted"]
+    reach(minio)
+
+
+def test_a_backup_takes_writes_after_an_interrupted_copy(minio, reach, host, volume, place):
+    url = reach(minio)
+    write_files(volume.mount(), {"copied": b"1"})
+    packfs("copy", volume.root, url)
+    write_files(volume.root, {"half copied": b"2"})
+    volume.flush()
+    late = volume.containers()[-1]
+    minio.request("PUT", f"{place}/containers/{late.name}", body=late.read_bytes())
+    heir = host("heir", url)
+    write_files(heir.root, {"new": b"3"})
+    assert_holds(heir.remount(heir.options), {"copied": b"1", "new": b"3"})
+
+
+def test_copy_spares_containers_whose_timeline_is_lost(minio, reach, volume, place):
+    volume.mount()
+    url = reach(minio)
+    packfs("copy", volume.root, url)
+    for name in minio.objects(place):
+        if name.startswith("timeline/"):
+            minio.request("DELETE", f"{place}/{name}")
+    only = "containers/0000000009-0000000009.tar.zst"
+    minio.request("PUT", f"{place}/{only}", body=b"all that is left")
+    packfs("copy", volume.root, url, status=1)
+    assert only in minio.objects(place)
