@@ -72,8 +72,8 @@ class Lister {
         followed && followed->inode.is_directory() && !long_ && !json_) {
       found = *followed;
     }
-    const Status listed = found.inode.is_directory() ? list_below(found.inode.ino, path)
-                                                     : show(path, path, found.inode);
+    Status listed = found.inode.is_directory() ? list_below(found.inode.ino, path)
+                                               : show(path, path, found.inode);
     TRY(output_.flush());
     return listed;
   }

@@ -200,8 +200,8 @@ class TarZipSource final : public ArchiveSource {
     }
     if (first.starts_with("PK\3\4")) {
       if (!start) spooled_ = TRY(spool(*stored_));
-      const Status opened = start ? open_zip(descriptor(), *start, size)
-                                  : open_zip(spooled_.get(), 0, stored_->taken());
+      Status opened = start ? open_zip(descriptor(), *start, size)
+                            : open_zip(spooled_.get(), 0, stored_->taken());
       if (opened || reader_->input_failed()) return opened;
       return fail(kDamaged, "it is truncated: the list of files that ends a zip is missing");
     }
@@ -210,7 +210,7 @@ class TarZipSource final : public ArchiveSource {
     TRY(plain_.open(gunzipped_ ? *gunzipped_ : *stored_));
     archive_read_support_format_tar(reader_.emplace().get());
     archive_read_set_format_option(reader_->get(), "tar", "read_concatenated_archives", "1");
-    const Status opened = reader_->open(plain_);
+    Status opened = reader_->open(plain_);
     if (opened || reader_->input_failed()) return opened;
     // A zip may follow a program that extracts it.
     if (start && open_zip(descriptor(), *start, size)) return {};
