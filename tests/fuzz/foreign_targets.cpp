@@ -15,7 +15,7 @@
 namespace packfs::fuzz {
 namespace {
 
-constexpr ArchiveOptions kOptions{.max_expansion = 1};
+const ArchiveOptions kOptions{.max_expansion = 1};
 
 void check_path(std::string_view path) {
   require(!path.starts_with('/') && path.find('\0') == std::string_view::npos, "a relative path");
