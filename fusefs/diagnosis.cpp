@@ -16,6 +16,7 @@
 #include "fusefs/mountpoint.h"
 #include "packer/maintenance/background.h"
 #include "packer/remote/remote_store.h"
+#include "packer/volume/tenure.h"
 
 namespace packfs {
 namespace {
@@ -82,7 +83,7 @@ Outcome examine_mountpoint(const MountOptions& options) {
   if (const auto mount = find_mount(path); mount && mount->store == options.store) {
     if (!is_dead(*mount)) return path + " is mounted, and answers";
     return fail(ENOTCONN, "{} is a dead mount; start its service, or run 'packfs mount {} {}'",
-                path, options.store, path);
+                path, options.url.empty() ? options.store : options.url, path);
   }
   TRY(check_mountpoint(path, options.store));
   if (is_guarded(path)) return path + " is guarded, and not mounted";
@@ -138,11 +139,33 @@ Outcome examine_store(const MountOptions& options) {
   return fmt::format("{} opens, at commit {}", options.store, volume->catalog().state()->commit());
 }
 
-Outcome examine_backend(const std::string& url) {
-  const auto store = TRY(open_remote_store(url, {.patience = std::chrono::seconds(5)}));
-  const bool empty = TRY(store->list("")).empty();
-  return fmt::format("{} can be listed with these credentials{}", url,
-                     empty ? ", and is empty" : "");
+// Empty for a local store. A mount names its state directory, not its URL.
+std::string url_of(const MountOptions& options) {
+  if (!options.url.empty()) return options.url;
+  const auto tenure = Tenure::read(StoreDirectory(system_disk(), options.store));
+  return tenure && *tenure ? (*tenure)->url : "";
+}
+
+Outcome examine_backend(const MountOptions& options, const std::string& url) {
+  const Site site(url, TRY(open_remote_store(url, {.patience = std::chrono::seconds(5)})));
+  const WriterRecord last = TRY(site.last_writer());
+  if (last.number == 0) {
+    if (options.volume.read_only || has_had_store(options.mountpoint))
+      return fail(ENOENT, "there is no store at {}", url);
+    return url + " answers to these credentials, and has no store yet";
+  }
+  const auto tenure = TRY(Tenure::read(StoreDirectory(system_disk(), options.store)));
+  if (last.kind == WriterRecord::Kind::kRelease || options.volume.read_only ||
+      options.volume.take_over || (tenure && tenure->record.token == last.token)) {
+    return url + " answers to these credentials, and has a store";
+  }
+  return fail(EBUSY, "{} is in use by {}; if that one is gone for good, mount with -o take-over",
+              url, printable(last.holder));
+}
+
+Outcome examine_state(const MountOptions& options) {
+  TRY(check_writable(options.store));
+  return options.store + " can hold the log and the index";
 }
 
 Outcome examine_writer(const MountOptions& options) {
@@ -175,12 +198,11 @@ std::vector<Diagnosis> diagnose(const MountOptions& options) {
     found.push_back({"beneath", examine_beneath(options.mountpoint)});
   }
   if (options.store.empty()) return found;
-  if (is_url(options.store)) {
-    found.push_back({"backend", examine_backend(options.store)});
-    return found;
-  }
-  found.push_back({"store", examine_store(options)});
+  const std::string url = url_of(options);
+  found.push_back(url.empty() ? Diagnosis{"store", examine_store(options)}
+                              : Diagnosis{"backend", examine_backend(options, url)});
   if (options.volume.read_only) return found;
+  if (!url.empty()) found.push_back({"state", examine_state(options)});
   found.push_back({"writer", examine_writer(options)});
   found.push_back({"space", examine_space(options)});
   return found;

@@ -94,6 +94,16 @@ void sample_backlog(Volume& volume, Samples& samples) {
   samples.gauge("seal_age_seconds", "The setting seal-age.", volume.settings().seal_age_seconds);
 }
 
+Status sample_uploads(Volume& volume, Samples& samples) {
+  const UploadLag lag = TRY(volume.upload_lag());
+  const bool behind = (lag.bytes > 0 || lag.commits > 0) && lag.since.seconds > 0;
+  samples.gauge("upload_pending_bytes", "What a remote store lacks so far.", lag.bytes);
+  samples.gauge("upload_pending_commits", "Commits among that.", lag.commits);
+  samples.gauge("upload_pending_age_seconds", "Age of the oldest of it.",
+                behind ? volume.now().seconds - lag.since.seconds : 0);
+  return {};
+}
+
 Status sample_space(Volume& volume, Samples& samples) {
   const Usage usage = TRY(recorded_usage(volume));
   samples.gauge("files", "Files in the tree.", usage.totals.files);
@@ -137,10 +147,15 @@ class Collector final : public prometheus::Collectable {
     sample_counters(samples);
     sample_backend(samples);
     size_t problems = problems_of(volume, sources_.background).size();
-    if (!volume.read_only()) sample_backlog(volume, samples);
-    for (const Status& sampled : {sample_space(volume, samples), sample_scrub(volume, samples)}) {
-      log_failure(sampled);
-      if (!sampled) ++problems;
+    std::vector<Status> sampled{sample_space(volume, samples)};
+    if (!volume.read_only()) {
+      sample_backlog(volume, samples);
+      sampled.push_back(sample_uploads(volume, samples));
+      sampled.push_back(sample_scrub(volume, samples));
+    }
+    for (const Status& status : sampled) {
+      log_failure(status);
+      if (!status) ++problems;
     }
     samples.gauge("problems", "Problems that 'packfs status' would show.", problems);
     return samples.take();

@@ -1,7 +1,7 @@
 #pragma once
 
-// Metrics for Prometheus (docs/service.md). They are worked out when asked for, and never ask the
-// backend, so they still come while it is down.
+// Metrics for Prometheus (docs/service.md). They are worked out when asked for, and a writer's
+// never ask the backend, so they still come while it is down.
 
 #include "fusefs/request_meter.h"
 #include "packer/maintenance/background.h"

@@ -29,6 +29,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Changes have waited in the log for ten minutes longer than seal-age.
+      - alert: PackfsUploadsLate
+        expr: packfs_upload_pending_age_seconds > packfs_seal_age_seconds + 900
+        labels: {severity: warning}
+        annotations:
+          summary: Changes are on the local disk only, and the remote store lacks them.
       - alert: PackfsDiskLow
         expr: packfs_disk_available_bytes / packfs_disk_size_bytes < 0.1
         for: 10m

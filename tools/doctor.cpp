@@ -1,6 +1,5 @@
 #include "fusefs/diagnosis.h"
 #include "fusefs/mountpoint.h"
-#include "packer/remote/remote_store.h"
 #include "tools/commands.h"
 #include "tools/report.h"
 
@@ -9,16 +8,15 @@ namespace {
 
 Result<MountOptions> mount_in_question(const Arguments& arguments) {
   MountOptions options;
-  if (const std::string store = arguments.get("STORE"); arguments.has("STORE")) {
-    options.store = TRY(is_url(store) ? canonical_url(store) : canonical_path(store));
-  }
+  for (const std::string& list : arguments.all("-o")) TRY(as_usage(options.add(list)));
+  if (arguments.has("STORE")) TRY(as_usage(options.set_store(arguments.get("STORE"))));
   if (arguments.has("DIR")) {
     options.mountpoint = TRY(canonical_path(arguments.get("DIR")));
   } else if (const auto mount = find_mount(options.store)) {
-    options.store = mount->store;
     options.mountpoint = mount->mountpoint;
+    options.volume.read_only = mount->read_only;
+    TRY(options.set_store(mount->store));
   }
-  for (const std::string& list : arguments.all("-o")) TRY(as_usage(options.add(list)));
   return options;
 }
 

@@ -8,6 +8,8 @@
 namespace packfs {
 namespace {
 
+const std::string kRemoteTimeline = "the remote timeline";
+
 std::string record_path(const Volume& volume) { return volume.directory().path() + "/scrub"; }
 
 // A record that is itself damaged gives way to one whose pass is long overdue.
@@ -37,7 +39,7 @@ std::string object_of(const Run& run) { return run_format::object_names(run.rang
 
 Result<std::set<std::string>> objects_in_use(Volume& volume) {
   const State::Pointer state = volume.catalog().state();
-  std::set<std::string> names;
+  std::set<std::string> names{kRemoteTimeline};
   for (const Run::Pointer& run : state->timeline().runs()) names.insert(object_of(*run));
   for (const Container& container : TRY(all_records<Container>(*state, keys::kContainers))) {
     names.insert(container_format::object_name(container));
@@ -99,6 +101,10 @@ Status finish_pass(Volume& volume, const ScrubRecord& pass, const Progress& prog
   for (const Run::Pointer& run : runs) {
     TRY(progress("scrubbing", 0, 0));
     TRY(record_verdict(volume, object_of(*run), run->verify(), pass.until));
+  }
+  if (!volume.url().empty()) {
+    const auto turn = TRY(take_turn(volume, progress));
+    TRY(record_verdict(volume, kRemoteTimeline, volume.check_remote_timeline(), pass.until));
   }
   const auto findings = TRY(read_scrub_record(volume)).findings;
   log_info(fmt::format("the scrub of {} has ended; damaged objects: {}", volume.directory().path(),

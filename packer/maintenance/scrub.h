@@ -1,7 +1,7 @@
 #pragma once
 
 // Reading every stored byte now and then, to find rot before a reader does. It makes no commit and
-// holds up no other work: all that it knows is in one small file beside the log.
+// pins no container: all that it knows is in one small file beside the log.
 
 #include "packer/volume/progress.h"
 

@@ -13,6 +13,8 @@ tests:
       - {series: 'packfs_errors_total{instance="ill"}', values: 0+0x118 1 1}
       - {series: 'packfs_unsealed_age_seconds{instance="well"}', values: 3600+0x120}
       - {series: 'packfs_unsealed_age_seconds{instance="ill"}', values: 0+60x120}
+      - {series: 'packfs_upload_pending_age_seconds{instance="well"}', values: 3700+0x120}
+      - {series: 'packfs_upload_pending_age_seconds{instance="ill"}', values: 0+60x120}
       - {series: 'packfs_seal_age_seconds{instance="well"}', values: 3600+0x120}
       - {series: 'packfs_seal_age_seconds{instance="ill"}', values: 60+0x120}
       - {series: 'packfs_disk_available_bytes{instance="well"}', values: 20+0x120}
@@ -34,6 +36,7 @@ tests:
           - {labels: '{alertname="PackfsDamage",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsErrors",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsCommitsLate",instance="ill"}', value: 1}
+          - {labels: '{alertname="PackfsUploadsLate",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsDiskLow",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsBackendFailing",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsScrubOverdue",instance="ill"}', value: 1}

@@ -105,10 +105,16 @@ def test_a_full_disk(work):
     assert "full" in problems_after(setup, work, PACKFS, "doctor", "small/store")["space"]
 
 
-def test_credentials(minio):
-    url = minio.url("doctor")
-    assert problems(url, env=os.environ | minio.env) == {}
-    wrong = os.environ | minio.env | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
+def test_credentials_and_the_writer_of_a_remote_store(minio, work):
+    url, env = minio.url(work.name), os.environ | minio.env
+    ours = [url, work / "mount", "-o", f"state={work}/state"]
+    assert problems(*ours, env=env) == {}
+    assert not os.listdir(work) and not minio.objects(work.name)
+    packfs("mount", *ours, env=env)
+    assert problems(*ours, env=env) == problems(work / "mount", env=env) == {}
+    assert "take-over" in problems(url, "-o", f"state={work}/other", env=env)["backend"]
+    packfs("umount", work / "mount", env=env)
+    wrong = env | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
     found = problems(url, env=wrong)["backend"]
     assert "Signature" in found and "not-the-secret" not in found
 

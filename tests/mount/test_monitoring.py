@@ -64,6 +64,30 @@ def test_a_read_only_mount_counts_its_reads(volume):
     assert samples["cache_hits_total"] > samples["cache_misses_total"] > 0
 
 
+def test_metrics_show_an_outage_and_the_scrub_reads_the_remote_store(minio, work):
+    port, mount, env = free_port(), work / "mount", os.environ | minio.env
+    options = f"state={work}/state,metrics={port},seal-age=1s,scrub-interval=0"
+    packfs("mount", minio.url(work.name), mount, "-o", options, env=env)
+    minio.stop()
+    write_files(mount, FILES)
+    wait_until(lambda: scrape(port)["upload_pending_commits"] > 0, "a commit")
+    wait_until(lambda: scrape(port)["upload_pending_age_seconds"] > 0, "it to age")
+    wait_until(lambda: scrape(port)["backend_retries_total"] > 0, "a retry")
+    minio.start()
+    packfs("flush", mount)
+    wait_until(lambda: scrape(port)["upload_pending_bytes"] == 0, "the upload")
+
+    (name,) = [name for name in minio.objects(work.name) if name.endswith(".tar.zst")]
+    assert_holds(mount, FILES)
+    rotten = bytearray(minio.request("GET", f"{work.name}/{name}"))
+    rotten[100] ^= 1
+    minio.request("PUT", f"{work.name}/{name}", body=bytes(rotten))
+    packfs("config", mount, "scrub-interval", "1s")
+    wait_until(lambda: scrape(port)["scrub_finished_timestamp_seconds"], "a pass")
+    assert scrape(port)["scrub_damaged_objects"] == 1
+    packfs("umount", mount, env=env)
+
+
 @pytest.mark.parametrize("address", ["x", "0", "70000", "host:1", "::1:9", "1:2s"])
 def test_a_wrong_address_is_wrong_usage(volume, address):
     packfs("mount", volume.store, volume.root, "-o", f"metrics={address}", status=2)
