@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include <memory>
+#include <mutex>
 
 #include "base/coding.h"
 
@@ -10,6 +11,38 @@ namespace packfs {
 namespace {
 
 constexpr size_t kHeaderStartBytes = 5;
+
+// Borrows a context. They take long to set up, and outlive the short threads that compress.
+class Compressor {
+ public:
+  Compressor() {
+    const std::lock_guard lock(pool().mutex);
+    if (pool().spare.empty()) pool().spare.push_back(ZSTD_createCCtx());
+    context_ = pool().spare.back();
+    pool().spare.pop_back();
+  }
+  ~Compressor() {
+    const std::lock_guard lock(pool().mutex);
+    pool().spare.push_back(context_);
+  }
+  Compressor(const Compressor&) = delete;
+
+  ZSTD_CCtx* get() const { return context_; }
+
+ private:
+  struct Pool {
+    std::mutex mutex;
+    std::vector<ZSTD_CCtx*> spare;
+  };
+
+  // Never destroyed, as threads may still compress when the process exits.
+  static Pool& pool() {
+    static Pool& pool = *new Pool;
+    return pool;
+  }
+
+  ZSTD_CCtx* context_;
+};
 
 // zstd takes a frame whose checksum flag is off on trust, and passes over skippable ones.
 bool starts_checksummed_frame(std::string_view bytes) {
@@ -20,8 +53,7 @@ bool starts_checksummed_frame(std::string_view bytes) {
 }  // namespace
 
 Result<std::string> compress(std::string_view plain, int level) {
-  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
-                                                                                  ZSTD_freeCCtx);
+  const Compressor context;
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
   std::string frame(ZSTD_compressBound(plain.size()), '\0');

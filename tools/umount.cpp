@@ -6,6 +6,15 @@
 namespace packfs {
 namespace {
 
+// Waits for the daemon. If it died or its last commit failed, we commit or learn why not.
+Status see_closed(const std::string& store) {
+  const StoreDirectory directory(system_disk(), store);
+  // On a busy machine it may take a while to hear of the unmount.
+  TRY(directory.lock("packfs umount", std::chrono::seconds(30)));
+  if (const auto tenure = TRY(Tenure::read(directory)); tenure && tenure->released) return {};
+  return TRY(Volume::open(store, {.holder = "packfs umount"}))->close();
+}
+
 Result<int> run_umount(const Arguments& arguments, Console& /*console*/) {
   const std::string mountpoint = TRY(canonical_path(arguments.get("DIR")));
   const auto mount = find_mount(mountpoint);
@@ -17,14 +26,7 @@ Result<int> run_umount(const Arguments& arguments, Console& /*console*/) {
                 mountpoint);
   }
   if (mount->read_only) return 0;
-  // This waits for the daemon, which frees a remote store only if that has everything.
-  if (const StoreDirectory state(system_disk(), mount->store); TRY(Tenure::read(state))) {
-    const StoreLock lock = TRY(state.lock("packfs umount"));
-    if (TRY(Tenure::read(state)).value_or(Tenure{}).released) return 0;
-  }
-  // So does this. If it died or its last commit failed, we commit or learn why not.
-  const auto volume = Volume::open(mount->store, {.holder = "packfs umount"});
-  if (const Status closed = volume ? (*volume)->close() : fail(volume.error()); !closed) {
+  if (const Status closed = see_closed(mount->store); !closed) {
     return fail(EIO, "unmounted, but the store may lack the last changes, or still be claimed: {}",
                 closed.error().message);
   }

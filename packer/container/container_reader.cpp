@@ -1,6 +1,7 @@
 #include "packer/container/container_reader.h"
 
 #include <algorithm>
+#include <future>
 
 #include "base/compression.h"
 #include "base/text.h"
@@ -83,21 +84,25 @@ Result<size_t> ContainerReader::frame_at(uint64_t plain_offset) const {
   return static_cast<size_t>(after - starts_.begin()) - 1;
 }
 
+Result<std::string> ContainerReader::read_stored(size_t first, size_t until) const {
+  return object_->read(starts_[first].stored, starts_[until].stored - starts_[first].stored);
+}
+
+Result<std::string> ContainerReader::decode_frame(Decoder& in, size_t index) const {
+  const Frame& frame = frames_[index];
+  const std::string_view bytes = in.bytes(frame.stored_bytes);
+  Result<std::string> plain = decompress(bytes, frame.plain_bytes);
+  if (plain && plain->size() == frame.plain_bytes && frame_checksum(bytes) == frame.checksum)
+    return plain;
+  return damaged(fmt::format("the frame at byte {} is bad", starts_[index].stored));
+}
+
 Result<std::vector<Result<std::string>>> ContainerReader::read_frames(size_t first,
                                                                       size_t until) const {
-  const uint64_t start = starts_[first].stored;
-  const std::string stored = TRY(object_->read(start, starts_[until].stored - start));
+  const std::string stored = TRY(read_stored(first, until));
   std::vector<Result<std::string>> decoded;
   Decoder in(stored);
-  for (size_t index = first; index < until; ++index) {
-    const Frame& frame = frames_[index];
-    const std::string_view bytes = in.bytes(frame.stored_bytes);
-    Result<std::string> plain = decompress(bytes, frame.plain_bytes);
-    if (!plain || plain->size() != frame.plain_bytes || frame_checksum(bytes) != frame.checksum) {
-      plain = damaged(fmt::format("the frame at byte {} is bad", starts_[index].stored));
-    }
-    decoded.push_back(std::move(plain));
-  }
+  for (size_t index = first; index < until; ++index) decoded.push_back(decode_frame(in, index));
   return decoded;
 }
 
@@ -111,14 +116,28 @@ Result<container_format::Manifest> ContainerReader::manifest() const {
   return manifest;
 }
 
-Status ContainerReader::verify() const {
-  if (!trusted_) return damaged("its seek table is bad or cut off");
-  for (size_t first = 0, until = 0; first < frames_.size(); first = until) {
-    while (until < frames_.size() && plain_start(until) - plain_start(first) < 8 * kMiB) ++until;
-    for (const auto& frame : TRY(read_frames(first, until))) {
-      if (!frame) return fail(frame.error());
-    }
+Status ContainerReader::verify_frames(size_t first, size_t end) const {
+  // Few reads, for a remote store's sake, but not much that is decoded at a time.
+  constexpr uint64_t kReadBytes = 4 * kMiB;
+  for (size_t until = first; first < end; first = until) {
+    while (until < end && starts_[until].stored - starts_[first].stored < kReadBytes) ++until;
+    const std::string stored = TRY(read_stored(first, until));
+    Decoder in(stored);
+    for (size_t index = first; index < until; ++index) TRY(decode_frame(in, index));
   }
+  return {};
+}
+
+Status ContainerReader::verify(unsigned threads) const {
+  if (!trusted_) return damaged("its seek table is bad or cut off");
+  std::vector<std::future<Status>> shares;
+  for (size_t share = 0; share < threads; ++share) {
+    shares.push_back(std::async(share == 0 ? std::launch::deferred : std::launch::async, [=, this] {
+      return verify_frames(frames_.size() * share / threads,
+                           frames_.size() * (share + 1) / threads);
+    }));
+  }
+  for (auto& share : shares) TRY(share.get());
   TRY(manifest());
   return {};
 }

@@ -26,7 +26,7 @@ class ContainerReader {
   Result<std::vector<Result<std::string>>> read_frames(size_t first, size_t until) const;
   Result<container_format::Manifest> manifest() const;
   // Reads every byte.
-  Status verify() const;
+  Status verify(unsigned threads = 1) const;
 
  private:
   struct Start {
@@ -39,6 +39,9 @@ class ContainerReader {
   Status load_seek_table(const Container* record);
   Status walk_frames();
   void add_frame(const container_format::Frame& frame);
+  Result<std::string> read_stored(size_t first, size_t until) const;
+  Result<std::string> decode_frame(Decoder& in, size_t index) const;
+  Status verify_frames(size_t first, size_t end) const;
   Failure damaged(std::string_view what) const;
 
   std::shared_ptr<const Readable> object_;

@@ -84,7 +84,7 @@ Status Packer::end_container() {
   TRY(writer_->finish(current_.record));
   writer_.reset();
   const auto object = TRY(catalog_.store().open(container_format::object_name(current_.record)));
-  TRY(TRY(ContainerReader::open(object, &current_.record)).verify());
+  TRY(TRY(ContainerReader::open(object, &current_.record)).verify(options_.compression.threads));
   ended_.push_back(std::exchange(current_, {}));
   return {};
 }

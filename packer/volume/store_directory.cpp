@@ -18,8 +18,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view kClosing = "closing";
-// A daemon needs a moment to learn that it was unmounted, and a killed one to die.
-constexpr auto kPatience = 2s;
 
 }  // namespace
 
@@ -31,13 +29,14 @@ void StoreLock::describe(std::string_view holder) {
 
 void StoreLock::announce_closing() { describe(kClosing); }
 
-Result<StoreLock> StoreDirectory::lock(std::string_view holder) const {
+Result<StoreLock> StoreDirectory::lock(std::string_view holder,
+                                       std::chrono::seconds patience) const {
   const auto file = TRY(disk_->open(lock_path(), OpenMode::kUpdate));
-  auto deadline = std::chrono::steady_clock::now() + kPatience;
+  auto deadline = std::chrono::steady_clock::now() + patience;
   while (!TRY(file->try_lock())) {
     const std::string other = TRY(file->read(0, 8 * kKiB));
     const auto now = std::chrono::steady_clock::now();
-    if (other.starts_with(kClosing)) deadline = now + kPatience;
+    if (other.starts_with(kClosing)) deadline = now + patience;
     if (now > deadline) {
       return fail(EBUSY, "{} is in use by {}; a store has one writer at a time", path_, other);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -54,8 +55,10 @@ class StoreDirectory {
   // Writes commit 0 and an empty log, where there is neither.
   Status start_timeline(uint64_t store_id, Time now) const;
 
-  // Waits for a holder that is closing. Otherwise fails with EBUSY and says who holds it.
-  Result<StoreLock> lock(std::string_view holder) const;
+  // Waits for a holder that is closing, and `patience` for any other: a daemon needs a moment to
+  // learn that it was unmounted, and a killed one to die. Then fails with EBUSY and says who it is.
+  Result<StoreLock> lock(std::string_view holder,
+                         std::chrono::seconds patience = std::chrono::seconds(2)) const;
 
   Result<SettingsFile> read_settings() const;
   Status write_setting(std::string_view name, std::string_view value) const;

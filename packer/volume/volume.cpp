@@ -153,8 +153,11 @@ Status Volume::close() {
   if (read_only()) return {};
   announce_closing();
   log_failure(reclaim_orphans(/*release_all=*/true));
-  TRY(seal());
-  return uploader_ ? with_what_is_pending(uploader_->release()) : Status();
+  TRY(flush());
+  if (!uploader_) return {};
+  // The upload has kept the containers that were retired meanwhile; this lets them go.
+  log_failure(with_catalog([](Catalog&) { return Status(); }));
+  return with_what_is_pending(uploader_->release());
 }
 
 std::vector<std::string> Volume::problems() const {
