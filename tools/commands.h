@@ -35,6 +35,7 @@ Command export_command();
 Command ls_command();
 Command cat_command();
 Command copy_command();
+Command locate_command();
 Command check_command();
 Command repair_command();
 Command doctor_command();

@@ -1,5 +1,6 @@
 #include <future>
 #include <semaphore>
+#include <thread>
 
 #include "base/text.h"
 #include "packer/remote/aws_profile.h"

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <thread>
 
 #include "base/text.h"

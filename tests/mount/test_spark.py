@@ -1,0 +1,238 @@
+"""The data source in tools/spark, installed with pip and run by real executors."""
+
+import hashlib
+import json
+import os
+import random
+import select
+import shutil
+import signal
+import subprocess
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from commands import PACKFS, packfs, run
+from proxy import Proxy
+from s3_client import KEY_ID, SECRET
+from servers import LOOPBACK, SERVERS, Minio
+
+PYTHON = SERVERS / "spark/bin/python"
+SMALL = "block-size=1M"
+
+pytestmark = pytest.mark.deadline(600)
+
+
+class Spark:
+    """Its S3 is MinIO behind `proxy`."""
+
+    def __init__(self, directory, proxy):
+        self.proxy, self.directory = proxy, directory
+        shutil.copytree(Path(__file__).parents[2] / "tools/spark", directory / "source")
+        install = "install", "--no-index", "--no-deps", "--no-build-isolation", "--target"
+        run(PYTHON, "-m", "pip", *install, directory / "site", directory / "source")
+        # A home of its own, since executors keep their logs there.
+        real_home = SERVERS / "spark/lib/python3.12/site-packages/pyspark"
+        (directory / "home").mkdir()
+        for name in "bin", "jars", "python":
+            (directory / "home" / name).symlink_to(real_home / name)
+        self.env = {"PATH": os.environ["PATH"], **proxy.env} | {
+            "HOME": directory,
+            "PACKFS": PACKFS,
+            "PYTHONPATH": directory / "site",
+            "PYSPARK_PYTHON": PYTHON,
+            "SPARK_HOME": directory / "home",
+            "SPARK_LOCAL_DIRS": directory,
+            "SPARK_LOCAL_IP": LOOPBACK,
+            "SPARK_SCALA_VERSION": "2.13",
+        }
+        with open(directory / "log", "w") as log:
+            self._process = subprocess.Popen(
+                [PYTHON, "-B", Path(__file__).with_name("spark_driver.py")],
+                cwd=directory,
+                env=self.env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                start_new_session=True,
+            )
+
+    def ask(self, request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        assert select.select([self._process.stdout], [], [], 400)[0], "no answer"
+        line = self._process.stdout.readline()
+        assert line, (self.directory / "log").read_text()[-4000:]
+        return json.loads(line)
+
+    def query(self, store, schema=None, source="packfs", **options):
+        return self.ask(
+            {"store": str(store), "options": options, "schema": schema, "source": source}
+        )
+
+    def rows(self, store, **options):
+        return rows_in(self.query(store, **options))
+
+    def close(self):
+        with suppress(subprocess.TimeoutExpired):
+            self._process.communicate(timeout=30)
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+
+@pytest.fixture(scope="module")
+def spark(installed_servers, tmp_path_factory):
+    with (
+        closing(Proxy(installed_servers(Minio))) as proxy,
+        closing(Spark(tmp_path_factory.mktemp("spark"), proxy)) as session,
+    ):
+        yield session
+
+
+def rows_in(reply):
+    assert "rows" in reply, reply["error"]
+    return sorted(reply["rows"])
+
+
+def rows_of(root):
+    return sorted(
+        [
+            os.fsencode(path.relative_to(root)).decode(errors="backslashreplace"),
+            path.stat().st_mtime_ns // 1000,
+            path.stat().st_size,
+            hashlib.sha256(path.read_bytes()).hexdigest(),
+        ]
+        for path in root.rglob("*")
+        if path.is_file() and not path.is_symlink()
+    )
+
+
+def fill(volume):
+    root, noise = volume.root, random.Random(1).randbytes
+    for index in range(300):
+        path = root / f"day={index // 100}/{index}.{'json' if index % 2 else 'txt'}"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(noise(index * 60))
+    (root / "large").write_bytes(noise(9 << 20))
+    (root / os.fsdecode(b'odd "\xff\n\xc3\xa9')).write_bytes(b"odd")
+    (root / "hard").hardlink_to(root / "day=0/1.json")
+    (root / "soft").symlink_to("large")
+    os.utime(root / "hard", ns=(0, -1_500_000_000))
+    volume.flush()
+    for name, offset, size in ("large", 5000, 9 << 20), ("sparse", 6 << 20, 8 << 20):
+        with open(root / name, "ab"), open(root / name, "r+b") as file:
+            file.seek(offset)
+            file.write(b"patch")
+            file.truncate(size)
+    volume.flush()
+    return rows_of(root)
+
+
+def test_a_local_store_reads_as_its_mount_does(spark, volume, work):
+    volume.mount(SMALL)
+    assert spark.rows(volume.store) == []
+    expected = fill(volume)
+    volume.umount()
+    reply = spark.query(volume.store)
+    assert rows_in(reply) == expected
+    assert 3 <= reply["tasks"] <= len(volume.containers())
+    (work / "loose").mkdir()
+    assert reply["columns"] == spark.query(work / "loose", source="binaryFile")["columns"]
+
+    chosen = spark.query(volume.store, under="day=1", pathGlobFilter="*.json", exclude="101.*")
+    wanted = {f"day=1/{index}.json" for index in range(103, 200, 2)}
+    assert rows_in(chosen) == [row for row in expected if row[0] in wanted]
+    assert chosen["tasks"] < reply["tasks"]
+
+    for container in volume.containers():
+        data = bytearray(container.read_bytes())
+        data[len(data) // 2] ^= 1
+        container.write_bytes(data)
+    assert "is damaged" in spark.query(volume.store)["error"]
+    listing = spark.rows(volume.store, schema="length long, path string")
+    assert listing == sorted([row[2], row[0]] for row in expected)
+
+
+def test_past_states_and_changes(spark, volume):
+    root = volume.mount()
+    for name in "kept", "changed", "deleted":
+        (root / name).write_text(name)
+    packfs("snapshot", "create", root, "before")
+    before = rows_of(root)
+    (root / "changed").write_text("anew")
+    (root / "deleted").unlink()
+    volume.flush()
+    assert spark.rows(volume.store, asOf="before") == before
+    assert spark.rows(volume.store, since="before") == rows_of(root)[:1]
+
+    # The plan names a container that goes.
+    packfs("snapshot", "delete", root, "before")
+    packfs("compact", root, "--full")
+    packfs("clean", root, "--keep", "0")
+    assert "repacked away" in spark.ask({})["error"]
+    assert spark.rows(volume.store) == rows_of(root)
+
+
+def test_mistakes_are_named(spark, work):
+    assert "unknown option 'as-off'" in spark.query(work, **{"as-off": "1"})["error"]
+    assert "a schema must be" in spark.query(work, schema="path int")["error"]
+    assert f"{work}/none" in spark.query(work / "none")["error"]
+
+
+def test_a_remote_store_reads_through_faults(
+    spark, server, make_volume, make_proxy, work, monkeypatch
+):
+    for name, value in (server.env | {"XDG_STATE_HOME": str(work / "state")}).items():
+        monkeypatch.setenv(name, value)
+    name = f"{work.name}/é &"
+    volume = make_volume(server.url(name))
+    volume.mount(SMALL)
+    expected = fill(volume)
+    volume.umount()
+    proxy = spark.proxy if isinstance(server, Minio) else make_proxy(server)
+    proxy.rate = 0.2
+    assert spark.rows(proxy.url(name)) == expected
+    assert proxy.injected
+
+    proxy.rate = 0
+    proxy.seen.clear()
+    assert len(spark.rows(proxy.url(name), under="day=1")) == 100
+    assert 0 < len([target for _, target in proxy.seen if "/containers/" in target]) <= 12
+
+    for path in server.objects(f"{name}/containers"):
+        server.remove(f"{name}/containers/{path}")
+    error = spark.ask({})["error"]
+    assert "repacked away" in error
+    logs = [spark.directory / "log", *spark.directory.glob("home/work/*/*/stderr")]
+    assert len(logs) > 2
+    for text in error, *(log.read_text() for log in logs):
+        assert SECRET not in text and KEY_ID not in text
+
+
+def test_an_executor_takes_only_the_credentials_it_was_given(spark, make_mock, work):
+    def read(config):
+        (work / "config").write_text(f"[default]\n{config}\n")
+        line = {"store": "s3://b/p", "bucket_url": f"{mock.endpoint}/b", "region": "r"}
+        script = f"from pyspark_packfs.objects import *; open_objects({line}).read('f/a', 0, 1)"
+        env = {"PATH": os.environ["PATH"], "PYTHONPATH": spark.env["PYTHONPATH"], "HOME": work}
+        # botocore's default chain would ask these for credentials.
+        env |= {
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": mock.endpoint,
+            "AWS_CONTAINER_CREDENTIALS_FULL_URI": mock.endpoint,
+            "AWS_CONFIG_FILE": work / "config",
+        }
+        return run(PYTHON, "-c", script, env=env, status=1).stderr
+
+    refusal = "<Error><Code>AccessDenied</Code><Message>HIDDEN</Message></Error>"
+    mock = make_mock(lambda request: request.reply(403, refusal))
+    assert "no S3 credentials" in read("")
+    failed = read("credential_process = sh -c 'echo HIDDEN >&2; exit 1'")
+    assert "cannot load the S3 credentials" in failed
+    assert not mock.seen
+    key = {"Version": 1, "AccessKeyId": "HIDDEN", "SecretAccessKey": "HIDDEN"}
+    (work / "key").write_text(json.dumps(key))
+    refused = read(f"credential_process = cat {work}/key")
+    assert "HTTP 403 AccessDenied" in refused
+    assert mock.seen == [("GET", "/b/p/f/a")]
+    assert "HIDDEN" not in failed + refused

@@ -1,0 +1,122 @@
+"""The data source: `partitions` runs on the driver, and `read` on executors."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import pyarrow
+from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
+from pyspark.sql.types import (
+    BinaryType,
+    LongType,
+    StringType,
+    StructField,
+    StructType,
+    TimestampType,
+)
+
+from .containers import read_files
+from .locations import FileLine, PackfsError, Task, locate, path_of, plan
+from .objects import open_objects
+
+SCHEMA = StructType(
+    [
+        StructField("path", StringType()),
+        StructField("modificationTime", TimestampType()),
+        StructField("length", LongType()),
+        StructField("content", BinaryType()),
+    ]
+)
+OPTIONS = ["path", "under", "asOf", "since", "pathGlobFilter", "exclude", "excludeTemporary"]
+# binaryFile needs it for what packfs always does.
+IGNORED_OPTION = "recursiveFileLookup"
+BATCH_BYTES = 4 << 20
+BATCH_ROWS = 10_000
+# The years 1 and 9999, between which Python can show a timestamp in any zone.
+EARLIEST_SECONDS, LATEST_SECONDS = -62_135_424_000, 253_402_128_000
+
+
+def locate_command(given: Mapping[str, str]) -> list[str]:
+    """A misspelt option is refused, since ignoring it would give other rows than were meant."""
+    options = {name.lower(): value for name, value in given.items()}
+    if unknown := options.keys() - {name.lower() for name in [*OPTIONS, IGNORED_OPTION]}:
+        known = ", ".join(OPTIONS[1:])
+        raise PackfsError(f"unknown option '{min(unknown)}'; the options are {known}")
+    if not options.get("path"):
+        raise PackfsError("name one store, as in load('s3://bucket/prefix')")
+    if options.get(IGNORED_OPTION.lower(), "true").lower() != "true":
+        raise PackfsError(f"{IGNORED_OPTION} can only be true")
+    command = [os.environ.get("PACKFS") or "packfs", "locate"]
+    flags = {"asof": "--as-of", "since": "--since"}
+    flags |= {"pathglobfilter": "--include", "exclude": "--exclude"}
+    for name, flag in flags.items():
+        if name in options:
+            command += [flag, options[name]]
+    temporary = options.get("excludetemporary", "false").lower()
+    if temporary not in ("true", "false"):
+        raise PackfsError("excludeTemporary is true or false")
+    if temporary == "true":
+        command.append("--exclude-temporary")
+    return [*command, "--", options["path"].removeprefix("file://"), options.get("under") or "."]
+
+
+def batches(files: list[FileLine]) -> Iterator[list[FileLine]]:
+    batch: list[FileLine] = []
+    size = 0
+    for file in files:
+        if batch and (size + file["size"] > BATCH_BYTES or len(batch) == BATCH_ROWS):
+            yield batch
+            batch, size = [], 0
+        batch.append(file)
+        size += file["size"]
+    if batch:
+        yield batch
+
+
+def microseconds(file: FileLine) -> int:
+    seconds = max(EARLIEST_SECONDS, min(file["mtime"], LATEST_SECONDS))
+    return seconds * 1_000_000 + file["mtime_nanos"] // 1000
+
+
+class PackfsReader(DataSourceReader):
+    """It has no pushFilters: Spark 4.1 reuses pruned partitions for unfiltered queries."""
+
+    def __init__(self, command: list[str], columns: list[str]) -> None:
+        self._command = command
+        self._columns = columns
+
+    def partitions(self) -> Sequence[InputPartition]:
+        return [InputPartition(task) for task in plan(locate(self._command))]
+
+    def read(self, partition: InputPartition) -> Iterator[pyarrow.RecordBatch]:
+        task: Task = partition.value
+        files = task.files()
+        contents: Iterator[bytes] = iter(())
+        if "content" in self._columns:
+            contents = read_files(open_objects(task.store), task.containers, files)
+        for batch in batches(files):
+            columns = {
+                "path": pyarrow.array(map(path_of, batch), pyarrow.string()),
+                "modificationTime": pyarrow.array(
+                    map(microseconds, batch), pyarrow.timestamp("us", "UTC")
+                ),
+                "length": pyarrow.array([file["size"] for file in batch], pyarrow.int64()),
+                "content": pyarrow.array(list(islice(contents, len(batch))), pyarrow.binary()),
+            }
+            yield pyarrow.RecordBatch.from_pydict({name: columns[name] for name in self._columns})
+
+
+class PackfsDataSource(DataSource):
+    @classmethod
+    def name(cls) -> str:
+        return "packfs"
+
+    def schema(self) -> StructType:
+        locate_command(self.options)
+        return SCHEMA
+
+    def reader(self, schema: StructType) -> PackfsReader:
+        for column in schema:
+            if column.name not in SCHEMA.names or column.dataType != SCHEMA[column.name].dataType:
+                raise PackfsError(f"a schema must be a part of {SCHEMA.simpleString()}")
+        return PackfsReader(locate_command(self.options), schema.names)
