@@ -101,10 +101,17 @@ Status add_tree(const Tree& tree, const PathFilter& filter, Locations& locations
   return TRY(visit(filter.below, {}, top)) ? tree.walk(top.ino, filter.below, visit) : Status();
 }
 
-// Never in a daemon, which may know of commits that other machines cannot read yet.
+// A state directory may have commits that other machines cannot read yet, so its URL is asked.
+Result<std::unique_ptr<Volume>> open_as_others_see_it(const std::string& store) {
+  const VolumeOptions options{.read_only = true, .committed_only = true};
+  auto volume = TRY(Volume::open(store, options));
+  if (volume->url().empty() || volume->url() == store) return volume;
+  return Volume::open(volume->url(), options);
+}
+
 Result<int> run_locate(const Arguments& arguments, Console& console) {
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
-  const auto volume = TRY(Volume::open(store, {.read_only = true, .committed_only = true}));
+  const auto volume = TRY(open_as_others_see_it(store));
   const auto when = [&](std::string_view text, bool as_start) {
     return as_usage(resolve_when(*volume->catalog().state(), text, volume->now(), as_start));
   };
@@ -122,7 +129,7 @@ Result<int> run_locate(const Arguments& arguments, Console& console) {
   const View view =
       query.until == state->commit() ? View(state, {state}) : TRY(volume->view_at(query.until));
   Locations locations(view, console);
-  TRY(locations.add_store(store, query.until));
+  TRY(locations.add_store(volume->url().empty() ? store : volume->url(), query.until));
   if (query.after == 0) {
     TRY(add_tree(view.tree(), query.filter, locations));
   } else {

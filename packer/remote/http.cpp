@@ -238,8 +238,10 @@ Result<HttpReply> Http::Call::send(const HttpRequest& request) {
 // Half of the patience, so that a request that was swallowed gets a second chance.
 Steady::duration Http::Call::stall_limit() const {
   const Steady::duration half = patience_ / 2;
+  // A long transfer that has outlived the deadline is past the trouble.
+  const bool troubled = deadline_ && last_progress_ < *deadline_ + 1s;
   return std::max<Steady::duration>(500ms,
-                                    deadline_ ? std::min(half, *deadline_ - last_progress_) : half);
+                                    troubled ? std::min(half, *deadline_ - last_progress_) : half);
 }
 
 bool Http::Call::back_off() {
@@ -268,7 +270,7 @@ Status Http::call(std::string_view action, const Attempt& attempt) {
 }
 
 void Http::tidy(std::string_view action, const Attempt& attempt) {
-  const Status done = run(Call(*this, 1s), action, attempt);
+  const Status done = run(Call(*this, std::min(options_.patience, 4s)), action, attempt);
   if (!done && !done.failed_with(ECANCELED)) log_warning(done.error().message);
 }
 

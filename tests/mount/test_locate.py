@@ -2,7 +2,7 @@
 
 import json
 
-from commands import packfs
+from commands import packfs, wait_until
 
 
 def test_choosing_files(volume):
@@ -34,3 +34,25 @@ def test_choosing_files(volume):
     assert paths("--since", "two") == []
     assert "nowhere" in packfs("locate", root, "nowhere", status=1).stderr
     packfs("locate", root, "--since", "two", "--as-of", "one", status=2)
+
+
+def test_the_writers_machine_gives_what_others_can_read(
+    minio, make_volume, make_proxy, work, monkeypatch
+):
+    proxy = make_proxy(minio)
+    for name, value in (proxy.env | {"XDG_STATE_HOME": str(work / "state")}).items():
+        monkeypatch.setenv(name, value)
+    url = proxy.url(work.name)
+    volume = make_volume(url)
+    root = volume.mount("seal-age=1s")
+    (root / "sent").write_text("sent")
+    volume.flush()
+    proxy.choose = lambda method, _: "busy" if method == "PUT" else None
+    (root / "pending").write_text("pending")
+    wait_until(lambda: proxy.injected, "an upload")
+    for target in url, root:
+        store, container, file = map(json.loads, packfs("locate", target).stdout.splitlines())
+        assert (store["store"], store["bucket_url"]) == (url, f"{proxy.endpoint}/{minio.bucket}")
+        assert minio.objects(work.name)[container["object"]] == container["size"]
+        assert file["path"] == "sent"
+    proxy.choose = lambda *_: None

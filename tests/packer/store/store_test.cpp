@@ -11,12 +11,6 @@
 namespace packfs {
 namespace {
 
-Status put(Store& store, const std::string& name, std::string_view bytes) {
-  const auto upload = TRY(store.create(name));
-  TRY(upload->append(bytes));
-  return upload->finish();
-}
-
 using Listing = std::vector<std::pair<std::string, uint64_t>>;
 
 // What every store promises. It runs on a local store, or under the URL in PACKFS_TEST_STORE.
@@ -50,7 +44,7 @@ class StoreContract : public testing::Test {
 TEST_F(StoreContract, ReadsAnyRange) {
   for (const size_t size : {0, 1, 300000}) {
     const std::string name = fmt::format("folder/A-z_{}.tar.zst", size), bytes = noise(size, size);
-    ASSERT_OK(put(*store_, name, bytes));
+    ASSERT_OK(put_object(*store_, name, bytes));
     const auto object = must(store_->open(name));
     EXPECT_EQ(must(object->size()), size);
     for (const size_t offset : {size_t{0}, size / 2, size, size + 1}) {
@@ -64,9 +58,9 @@ TEST_F(StoreContract, ReadsAnyRange) {
 }
 
 TEST_F(StoreContract, NeverReplacesAnObject) {
-  ASSERT_OK(put(*store_, "folder/a", "first"));
+  ASSERT_OK(put_object(*store_, "folder/a", "first"));
   for (const char* bytes : {"other", "first", ""})
-    EXPECT_EQ(error_code(put(*store_, "folder/a", bytes)), EEXIST);
+    EXPECT_EQ(error_code(put_object(*store_, "folder/a", bytes)), EEXIST);
   EXPECT_EQ(get("folder/a"), "first");
   EXPECT_OK(check_put_if_absent(*store_));
   EXPECT_EQ(list("probes"), Listing());
@@ -78,7 +72,7 @@ TEST_F(StoreContract, ALargeObjectIsWholeAndNeverReplaces) {
   for (size_t at = 0; at < bytes.size(); at += 3000001)
     ASSERT_OK(upload->append(std::string_view(bytes).substr(at, 3000001)));
   ASSERT_OK(upload->finish());
-  EXPECT_EQ(error_code(put(*store_, "folder/a", std::string_view(bytes).substr(16 * kMiB))),
+  EXPECT_EQ(error_code(put_object(*store_, "folder/a", std::string_view(bytes).substr(16 * kMiB))),
             EEXIST);
   EXPECT_TRUE(get("folder/a") == bytes);
 }
@@ -87,7 +81,7 @@ TEST_F(StoreContract, ListsInOrderWithSizes) {
   EXPECT_EQ(list(""), Listing());
   EXPECT_EQ(list("folder"), Listing());
   for (const std::string name : {"folder/b", "folder/a.1", "folder/B", "folder2/c", "folder.txt"})
-    ASSERT_OK(put(*store_, name, name));
+    ASSERT_OK(put_object(*store_, name, name));
   EXPECT_EQ(list("folder"), (Listing{{"B", 8}, {"a.1", 10}, {"b", 8}}));
   std::string top;
   for (const auto& [name, size] : list("")) top += name + " ";
@@ -97,7 +91,7 @@ TEST_F(StoreContract, ListsInOrderWithSizes) {
 TEST_F(StoreContract, RemovesWhatIsThereAndWhatIsNot) {
   EXPECT_OK(store_->remove("folder/a"));
   EXPECT_EQ(error_code(store_->open("folder/a")), ENOENT);
-  ASSERT_OK(put(*store_, "folder/a", "bytes"));
+  ASSERT_OK(put_object(*store_, "folder/a", "bytes"));
   const auto object = must(store_->open("folder/a"));
   ASSERT_OK(store_->remove("folder/a"));
   EXPECT_EQ(error_code(store_->open("folder/a")), ENOENT);
@@ -108,7 +102,7 @@ TEST_F(StoreContract, RemovesWhatIsThereAndWhatIsNot) {
 
 TEST_F(StoreContract, AnUnfinishedUploadIsNoObject) {
   EXPECT_OK(store_->remove_unfinished("folder"));
-  ASSERT_OK(put(*store_, "folder/kept", "kept"));
+  ASSERT_OK(put_object(*store_, "folder/kept", "kept"));
   {
     const auto upload = must(store_->create("folder/a"));
     ASSERT_OK(upload->append(std::string(kLargeBytes / 2, 'a')));
@@ -117,7 +111,7 @@ TEST_F(StoreContract, AnUnfinishedUploadIsNoObject) {
   }
   EXPECT_OK(store_->remove_unfinished("folder"));
   EXPECT_EQ(list("folder"), (Listing{{"kept", 4}}));
-  EXPECT_OK(put(*store_, "folder/a", "again"));
+  EXPECT_OK(put_object(*store_, "folder/a", "again"));
 }
 
 TEST_F(StoreContract, OfRacingWritersOneWins) {
@@ -128,7 +122,8 @@ TEST_F(StoreContract, OfRacingWritersOneWins) {
     {
       std::vector<std::jthread> writers;
       for (size_t i = 0; i < codes.size(); ++i) {
-        writers.emplace_back([&, i] { codes[i] = error_code(put(*store_, name, noise(100, i))); });
+        writers.emplace_back(
+            [&, i] { codes[i] = error_code(put_object(*store_, name, noise(100, i))); });
         if (!at_once) writers.back().join();
       }
     }
@@ -141,8 +136,8 @@ TEST_F(StoreContract, OfRacingWritersOneWins) {
 TEST(LocalStore, ARefusedUploadLeavesNoFile) {
   FakeDisk disk;
   LocalStore store(disk, "/");
-  ASSERT_OK(put(store, "folder/a", "first"));
-  EXPECT_EQ(error_code(put(store, "folder/a", "second")), EEXIST);
+  ASSERT_OK(put_object(store, "folder/a", "first"));
+  EXPECT_EQ(error_code(put_object(store, "folder/a", "second")), EEXIST);
   EXPECT_EQ(must(disk.read_file("/folder/a")), "first");
   EXPECT_EQ(disk.files().size(), 1U);
 }
@@ -162,7 +157,7 @@ TEST(LocalStore, RemovalIsDurableButSparesReaders) {
   LocalStore store(disk, "/");
   const std::string bytes = noise(5 * kMiB, 1);
   EXPECT_OK(store.remove("folder/never"));
-  ASSERT_OK(put(store, "folder/a", bytes));
+  ASSERT_OK(put_object(store, "folder/a", bytes));
   const auto object = must(store.open("folder/a"));
   ASSERT_OK(store.remove("folder/a"));
   ASSERT_OK(copy_object(*object, store, "folder/b"));
@@ -177,7 +172,7 @@ TEST(LocalStore, ACrashLeavesAnObjectWholeOrMissing) {
     FakeDisk disk;
     LocalStore store(disk, "/");
     disk.crash_after(trial % 9);
-    const Status stored = put(store, "folder/a", bytes);
+    const Status stored = put_object(store, "folder/a", bytes);
     disk.power_cut(trial);
     const auto found = disk.read_file("/folder/a");
     EXPECT_TRUE(found ? *found == bytes : !stored) << trial;
@@ -189,11 +184,11 @@ TEST(LocalStore, AnObjectIsDurableInAFolderThatAKilledWriterMade) {
   for (uint64_t operations = 0; operations < 4; ++operations) {
     FakeDisk disk;
     disk.crash_after(operations);
-    ASSERT_FALSE(put(*std::make_unique<LocalStore>(disk, "/"), "folder/a", "lost"));
+    ASSERT_FALSE(put_object(*std::make_unique<LocalStore>(disk, "/"), "folder/a", "lost"));
     disk.kill();
     LocalStore store(disk, "/");
     ASSERT_OK(store.remove_unfinished("folder"));
-    ASSERT_OK(put(store, "folder/a", "kept"));
+    ASSERT_OK(put_object(store, "folder/a", "kept"));
     disk.power_cut(0);
     EXPECT_EQ(disk.read_file("/folder/a").value_or(""), "kept") << operations;
   }
