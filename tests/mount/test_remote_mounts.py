@@ -9,7 +9,8 @@ import uuid
 
 import pytest
 
-from commands import fails_with, packfs, wait_until
+from commands import fails_with, packfs, run, wait_until
+from machine import REPOSITORY
 from trees import assert_holds, noise, read_files, sample_files, sync, write_files
 
 
@@ -72,6 +73,17 @@ def test_files_land_as_few_objects_and_come_back_on_another_machine(server, reac
     packfs("compact", second.root, "--full")
     second.umount()
     assert sum(server.objects(place).values()) < 1 << 20
+
+
+@pytest.mark.deadline(1200)
+def test_a_source_tree_becomes_under_50_objects(server, reach, host, place):
+    tree = os.environ.get("PACKFS_SOURCE_TREE", REPOSITORY / "packer")
+    first = host("first", reach(server))
+    run("cp", "-a", f"{tree}/.", first.root, timeout=600)
+    first.umount()
+    print(len(objects := server.objects(place)), "objects")
+    assert len(objects) < 50
+    run("diff", "-r", "--no-dereference", tree, host("second", reach(server)).root, timeout=600)
 
 
 def test_every_command_takes_a_url(server, reach, work):
