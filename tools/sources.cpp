@@ -151,7 +151,7 @@ Result<int> check_source(const Arguments& arguments, Console& console, const Run
   } else if (source != "-") {
     const Descriptor pipe(open(source.c_str(), O_RDONLY | O_CLOEXEC));
     if (!pipe || dup2(pipe.get(), console.input()) < 0) return fail_errno("read", source);
-    source = "-";
+    source = '-';
   }
   if (arguments.has(kRemoveSource.name) && !plain) {
     return fail(
