@@ -12,8 +12,6 @@ namespace packfs {
 namespace {
 
 constexpr int kBloomBitsPerKey = 8;
-constexpr uint64_t kMostLoggedBytes = 30 * kKiB;
-constexpr uint64_t kLogRecordBytes = 7;
 constexpr uint64_t kFillBatchBytes = 4 * kMiB;
 
 leveldb::Slice slice(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
@@ -63,23 +61,17 @@ struct Index::Level {
   std::unique_ptr<const leveldb::FilterPolicy> filter;
   std::unique_ptr<leveldb::DB> db;
 
-  uint64_t logged_bytes = 0;
-
-  // Ends with the batch durable. LevelDB's own log can lose an earlier batch and keep a later one
-  // if they are unsynced or in different blocks. So only what fits its first block stays there,
-  // which spares small commits the wait for a compaction under way; the rest goes to a table.
-  Status write(leveldb::WriteBatch& batch) {
-    leveldb::WriteOptions synced;
-    synced.sync = true;
-    logged_bytes += batch.ApproximateSize() + kLogRecordBytes;
-    if (logged_bytes <= kMostLoggedBytes) return translate(db->Write(synced, &batch));
-    logged_bytes = 0;
+  // Ends with the batch in a synced table. LevelDB's own log can lose an earlier batch and keep a
+  // later one, so no batch is left in it while the next is written.
+  Status write(leveldb::WriteBatch& batch) const {
     TRY(translate(db->Write({}, &batch)));
     batch.Clear();
     const leveldb::Slice before_all_keys;
     db->CompactRange(&before_all_keys, &before_all_keys);
     // Reports a failure of the line above, except one to start a new log. That leaves the batch in
     // the old one, hence the sync.
+    leveldb::WriteOptions synced;
+    synced.sync = true;
     return translate(db->Write(synced, &batch));
   }
 };
