@@ -214,7 +214,7 @@ class Copier {
 
   Status send(Store& source, const Container& container) {
     const std::string name = container_format::object_name(container);
-    const Status there = check_container(store_, container, /*data=*/true);
+    Status there = check_container(store_, container, /*data=*/true);
     if (there.failed_with(kDamaged)) {
       TRY(check_source(source, container));  // a damaged copy is better than none
       TRY(destination_.confirm());

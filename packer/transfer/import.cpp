@@ -48,7 +48,7 @@ class Importer {
     Status finished = packing_ ? read : pack_held();
     if (finished) finished = packer_.end_container();
     if (finished) finished = hand_over(/*all=*/true);
-    const Status placed = wait_for_placing();
+    Status placed = wait_for_placing();
     TRY(read);
     TRY(finished);
     return placed;

@@ -25,7 +25,7 @@ class Verifier {
         report_(report) {}
 
   Status run() {
-    const Status compared = compare_all();
+    Status compared = compare_all();
     TRY(tell_differences());
     return compared;
   }

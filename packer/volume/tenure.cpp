@@ -52,7 +52,7 @@ Status fetch_state(const StoreDirectory& directory, const Site& site, SiteStore&
   // A writer that we take over from may still be deleting runs that it has merged.
   while (true) {
     const auto before = TRY(Timeline::list(store));
-    const Status fetched = [&]() -> Status {
+    Status fetched = [&]() -> Status {
       const Timeline timeline =
           TRY(Timeline::open(store, store_id, std::make_shared<BlockCache>(0)));
       TRY(directory.clear_state());

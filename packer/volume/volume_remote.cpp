@@ -22,7 +22,7 @@ Status Volume::connect(const VolumeOptions& options) {
   const Site& site =
       remote.site.emplace(url_, TRY(options.connector(url_, remote.stop.get_token())));
   // A reader does without its cache if it must.
-  const Status prepared = prepare_state_directory(directory_, url_);
+  Status prepared = prepare_state_directory(directory_, url_);
   if (!options.read_only) {
     TRY(prepared);
     lock_ = TRY(directory_.lock(options.holder));

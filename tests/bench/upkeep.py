@@ -173,6 +173,9 @@ def history(bench: Bench) -> None:
         rate("create", tree / "old", files)
         sealing = timed(lambda: run(PACKFS, "snapshot", "create", tree, "at-once"))
         (tree / "old/one-more").touch()
+        busy = timed(lambda: run(PACKFS, "snapshot", "create", tree, "busy"))
+        time.sleep(30)  # for the index and the timeline to settle
+        (tree / "old/yet-another").touch()
         creating = timed(lambda: run(PACKFS, "snapshot", "create", tree, "before"))
         rate("create", tree / "new", 1000)
     with bench.packfs() as tree:
@@ -187,6 +190,7 @@ def history(bench: Bench) -> None:
     require([each.count("\0") for each in found] == [1000, 1000], "1,000 new files from each")
     print(f"snapshot: created in {creating:.2f} s, opened cold in {opening:.3f} s")
     print(f"snapshot straight after the writer, with its backlog to seal: {sealing:.2f} s")
+    print(f"the next, while the index compacts: {busy:.2f} s")
     print(f"1,000 new files: feed {feed:.3f} s, find {find:.1f} s; ratio {find / feed:.0f}")
 
 

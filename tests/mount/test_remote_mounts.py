@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import threading
+import time
 import uuid
 
 import pytest
@@ -93,6 +94,7 @@ def test_every_command_takes_a_url(server, reach, work):
     assert "not a packfs store" in packfs("status", url, status=1).stderr
     packfs("import", work / "source", url, "--verify")
     packfs("snapshot", "create", url, "one")
+    time.sleep(1)  # ages are whole seconds
     packfs("expire", url, "tree", "--older-than", "0")
     packfs("restore", url, "tree", "--as-of", "one")
     packfs("verify", work / "source", url, "--remove-source")
