@@ -6,8 +6,10 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
+#include <map>
 
 #include "base/descriptor.h"
 #include "base/logging.h"
@@ -17,14 +19,14 @@ namespace packfs {
 namespace {
 
 // With the defaults of libfuse.
-unsigned long mount_flags(const MountOptions& options) {
+unsigned long mount_flags(const KernelMount& options) {
   static const std::map<std::string_view, std::pair<unsigned long, bool>> kFlags{
       {"dev", {MS_NODEV, false}},       {"nodev", {MS_NODEV, true}},
       {"suid", {MS_NOSUID, false}},     {"nosuid", {MS_NOSUID, true}},
       {"exec", {MS_NOEXEC, false}},     {"noexec", {MS_NOEXEC, true}},
       {"sync", {MS_SYNCHRONOUS, true}}, {"async", {MS_SYNCHRONOUS, false}}};
   unsigned long flags = MS_NOATIME | MS_NODEV | MS_NOSUID;
-  if (options.volume.read_only) flags |= MS_RDONLY;
+  if (options.read_only) flags |= MS_RDONLY;
   for (const std::string& option : options.kernel_options) {
     if (!kFlags.contains(option)) continue;
     const auto [flag, on] = kFlags.at(option);
@@ -35,7 +37,7 @@ unsigned long mount_flags(const MountOptions& options) {
 
 // libfuse would first look at the mountpoint, which fails on a dead mount. Needs root. The mount is
 // dead once the result is closed.
-Result<Descriptor> mount_directly(const MountOptions& options) {
+Result<Descriptor> mount_directly(const KernelMount& options) {
   Descriptor device(open("/dev/fuse", O_RDWR | O_CLOEXEC));
   if (!device) return fail_errno("open", "/dev/fuse");
   const std::string data =
@@ -49,7 +51,7 @@ Result<Descriptor> mount_directly(const MountOptions& options) {
 }
 
 Status mount_with_libfuse(fuse_session* session, const std::string& target,
-                          const MountOptions& options) {
+                          const KernelMount& options) {
   if (fuse_session_mount(session, target.c_str()) == 0) return {};
   return fail(EIO, "cannot mount on {}; 'packfs doctor {} {}' may tell why", options.mountpoint,
               options.store, options.mountpoint);
@@ -70,7 +72,7 @@ Status guard_as_root(const std::string& path) {
 
 // fusermount3 wants the right to write to the directory, but not to list it: until it is covered,
 // nobody can take it for empty.
-Status mount_guarded_as_user(fuse_session* session, const MountOptions& options) {
+Status mount_guarded_as_user(fuse_session* session, const KernelMount& options) {
   const Descriptor directory(open(options.mountpoint.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   const std::string bare = fmt::format("/proc/self/fd/{}", directory.get());
   if (chmod(bare.c_str(), S_IWUSR | S_IXUSR) != 0) return fail_errno("guard", options.mountpoint);
@@ -90,7 +92,7 @@ bool has_had_store(const std::string& mountpoint) {
   return find_mount(mountpoint) || is_guarded(mountpoint);
 }
 
-Status restore_placeholder(const MountOptions& options) {
+Status restore_placeholder(const KernelMount& options) {
   if (!options.placeholder) return {};
   if (geteuid() != 0) return fail(EPERM, "the mount option 'placeholder' is for root only");
   if (!find_mount(options.mountpoint) && is_guarded(options.mountpoint)) {
@@ -99,7 +101,7 @@ Status restore_placeholder(const MountOptions& options) {
   return {};
 }
 
-Status attach(fuse_session* session, const MountOptions& options) {
+Status attach(fuse_session* session, const KernelMount& options) {
   const std::string& path = options.mountpoint;
   const bool root = geteuid() == 0;
   TRY(clear_dead_mounts(path, options.store, /*keep=*/root ? 1 : 0));

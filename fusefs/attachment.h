@@ -4,7 +4,8 @@
 // an empty directory. Root mounts on top of a dead mount, which leaves no gap; the dead one stays
 // beneath until the end. A placeholder is a mount that was dead from the start.
 
-#include "fusefs/mount_options.h"
+#include "base/result.h"
+#include "fusefs/kernel_mount.h"
 
 struct fuse_session;
 
@@ -15,10 +16,10 @@ namespace packfs {
 bool has_had_store(const std::string& mountpoint);
 
 // For before the store is opened, which may take long or be refused.
-Status restore_placeholder(const MountOptions& options);
+Status restore_placeholder(const KernelMount& options);
 
 // Makes the directory if it is missing.
-Status attach(fuse_session* session, const MountOptions& options);
+Status attach(fuse_session* session, const KernelMount& options);
 
 // Detaches the dead mounts of a store from the top, but for the `keep` lowest.
 Status clear_dead_mounts(const std::string& mountpoint, const std::string& store, size_t keep);

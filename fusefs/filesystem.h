@@ -8,7 +8,7 @@
 
 #include "fusefs/listings.h"
 #include "fusefs/nodes.h"
-#include "fusefs/pusher.h"
+#include "fusefs/page_prefetcher.h"
 
 namespace packfs {
 
@@ -23,7 +23,7 @@ struct Filesystem {
   // says whether to try a failed request again.
   double most_name_seconds = std::numeric_limits<double>::max();
   std::function<bool(const Error&)> recover;
-  std::optional<Pusher> pusher;
+  std::optional<PagePrefetcher> prefetcher;
 
   std::atomic<bool> stopping = false;
   std::shared_mutex notifying;

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "index/records.h"
+#include "index/tree/records.h"
 
 namespace packfs {
 

@@ -13,7 +13,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "index/tree.h"
+#include "index/tree/tree.h"
 
 namespace packfs {
 namespace {

@@ -1,7 +1,7 @@
 #include "fusefs/nodes.h"
 
-#include "index/history.h"
-#include "index/tree_editor.h"
+#include "index/tree/past_table.h"
+#include "index/tree/tree_editor.h"
 #include "packer/history/snapshots.h"
 
 namespace packfs {

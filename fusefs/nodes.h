@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "packer/volume/volume.h"
+#include "packer/engine/volume.h"
 
 namespace packfs {
 

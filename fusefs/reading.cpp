@@ -73,8 +73,8 @@ Status open(Filesystem& fs, fuse_req_t request, fuse_ino_t, fuse_file_info* file
 Status read(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_t count, off_t offset,
             fuse_file_info*) {
   const std::string bytes = TRY(fs.read(node, offset, count));
-  if (!fs.pusher || offset != 0) return reply_bytes(request, bytes);
-  fs.pusher->push_around(node, [&] { fuse_reply_buf(request, bytes.data(), bytes.size()); });
+  if (!fs.prefetcher || offset != 0) return reply_bytes(request, bytes);
+  fs.prefetcher->push_around(node, [&] { fuse_reply_buf(request, bytes.data(), bytes.size()); });
   return {};
 }
 

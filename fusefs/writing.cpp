@@ -8,7 +8,7 @@
 
 #include "fusefs/filesystem.h"
 #include "fusefs/serving_loop.h"
-#include "index/acl.h"
+#include "index/tree/acl.h"
 
 namespace packfs {
 namespace {

@@ -9,13 +9,13 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp model/*.cpp)
 list(REMOVE_ITEM support_sources ${test_sources})
 
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC transfer GTest::gtest rapidcheck)
+target_link_libraries(test_support PUBLIC integrity transfer GTest::gtest rapidcheck)
 
 add_executable(packfs_tests ${test_sources})
 target_link_libraries(packfs_tests PRIVATE test_support GTest::gtest_main)
 add_test(NAME packfs_tests COMMAND packfs_tests)
 
-add_executable(store_client packer/remote/store_client.cpp)
+add_executable(store_client packer/objects/remote/store_client.cpp)
 target_link_libraries(store_client PRIVATE remote)
 
 add_subdirectory(bench)
@@ -23,6 +23,6 @@ add_subdirectory(bench)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND PACKFS_SANITIZE MATCHES "fuzzer-no-link")
   file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
   add_executable(packfs_fuzz ${fuzz_sources})
-  target_link_libraries(packfs_fuzz PRIVATE test_support foreign)
+  target_link_libraries(packfs_fuzz PRIVATE test_support)
   target_link_options(packfs_fuzz PRIVATE -fsanitize=fuzzer)
 endif()

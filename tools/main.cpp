@@ -1,3 +1,3 @@
-#include "tools/command_line.h"
+#include "tools/commands/commands.h"
 
 int main(int argc, char** argv) { return packfs::run_command_line({argv + 1, argv + argc}); }

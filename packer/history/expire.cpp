@@ -134,14 +134,14 @@ Status set_standing_rule(Volume& volume, const ExpiryRule& rule) {
   if (!TRY(volume.view().tree().resolve(rule.path)).is_directory()) {
     return fail(ENOTDIR, "'{}' is not a directory", printable(rule.path));
   }
-  return volume.commit(CommitKind::kExpire, [&](Draft& draft) {
+  return volume.commit(CommitKind::kExpire, [&](CommitBuilder& draft) {
     draft.overlay().put(rule_key(rule.path), encode(rule));
     return Status();
   });
 }
 
 Status cancel_standing_rule(Volume& volume, const std::string& path) {
-  return volume.commit(CommitKind::kExpire, [&](Draft& draft) -> Status {
+  return volume.commit(CommitKind::kExpire, [&](CommitBuilder& draft) -> Status {
     if (TRY(draft.base()->get(rule_key(path))).empty()) {
       return fail(ENOENT, "there is no standing rule for '/{}'", printable(path));
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/volume/progress.h"
+#include "packer/engine/progress.h"
 
 namespace packfs {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "packer/engine/progress.h"
+#include "packer/format/feed_format.h"
 #include "packer/history/path_filter.h"
-#include "packer/volume/feed_format.h"
-#include "packer/volume/progress.h"
 
 namespace packfs {
 

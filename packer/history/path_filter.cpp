@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "index/tree.h"
+#include "index/tree/tree.h"
 
 namespace packfs {
 namespace {

@@ -13,7 +13,7 @@ Result<Snapshot> create_snapshot(Volume& volume, const std::string& name) {
   }
   TRY(volume.seal());
   Snapshot snapshot;
-  TRY(volume.commit(CommitKind::kSnapshot, [&](Draft& draft) -> Status {
+  TRY(volume.commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
     if (!TRY(draft.base()->get(snapshot_key(name))).empty()) {
       return fail(EEXIST, "the snapshot '{}' exists already", name);
     }
@@ -29,7 +29,7 @@ Result<Snapshot> create_snapshot(Volume& volume, const std::string& name) {
 }
 
 Status delete_snapshot(Volume& volume, const std::string& name) {
-  return volume.commit(CommitKind::kSnapshot, [&](Draft& draft) -> Status {
+  return volume.commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
     TRY(find_snapshot(*draft.base(), name));
     draft.overlay().erase(snapshot_key(name));
     return {};

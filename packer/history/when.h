@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/volume/state.h"
+#include "packer/engine/commit/state.h"
 
 namespace packfs {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "packer/foreign/directory_source.h"
+#include "packer/interchange/directory_source.h"
 #include "packer/transfer/import.h"
 
 namespace packfs {

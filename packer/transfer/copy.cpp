@@ -1,6 +1,6 @@
 #include "packer/transfer/copy.h"
 
-#include "packer/mirror/mirror.h"
+#include "packer/replication/mirror.h"
 #include "packer/transfer/replica.h"
 
 namespace packfs {
@@ -102,13 +102,13 @@ class Copier {
     return held;
   }
 
-  static Status check_source(Store& source, const Container& container) {
+  static Status check_source(ObjectStore& source, const Container& container) {
     Status sound = check_container(source, container, /*data=*/true);
     if (!sound.failed_with(kDamaged)) return sound;
     return fail(kDamaged, "{}; run 'packfs repair' on the source first", sound.error().message);
   }
 
-  Status send(Store& source, const Container& container) {
+  Status send(ObjectStore& source, const Container& container) {
     const std::string name = container_format::object_name(container);
     Status there = check_container(store_, container, /*data=*/true);
     if (there.failed_with(kDamaged)) {
@@ -129,7 +129,7 @@ class Copier {
 
   const std::string& name_;
   Replica& destination_;
-  Store& store_;
+  ObjectStore& store_;
   const bool verify_;
   const Progress& progress_;
   CopyReport& report_;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "packer/foreign/sink.h"
+#include "packer/engine/progress.h"
+#include "packer/interchange/sink.h"
 #include "packer/transfer/fixed_tree.h"
-#include "packer/volume/progress.h"
 
 namespace packfs {
 

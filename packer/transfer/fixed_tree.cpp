@@ -1,7 +1,7 @@
 #include "packer/transfer/fixed_tree.h"
 
 #include "base/text.h"
-#include "index/keys.h"
+#include "index/tree/keys.h"
 
 namespace packfs {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/volume/volume.h"
+#include "packer/engine/volume.h"
 
 namespace packfs {
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "packer/maintenance/checkpoint.h"
-#include "packer/transfer/likeness.h"
-#include "packer/transfer/placer.h"
+#include "packer/transfer/import_committer.h"
+#include "packer/transfer/item_comparison.h"
+#include "packer/upkeep/checkpoint.h"
 
 namespace packfs {
 namespace {

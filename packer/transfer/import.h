@@ -1,7 +1,7 @@
 #pragma once
 
-#include "packer/foreign/item.h"
-#include "packer/volume/progress.h"
+#include "packer/engine/progress.h"
+#include "packer/interchange/item.h"
 
 namespace packfs {
 

@@ -1,11 +1,11 @@
 #include "packer/transfer/replica.h"
 
 #include "base/random.h"
-#include "packer/log/log.h"
-#include "packer/mirror/mirror.h"
-#include "packer/remote/remote_store.h"
-#include "packer/store/local_store.h"
-#include "packer/volume/tenure.h"
+#include "packer/engine/storage/log.h"
+#include "packer/objects/local_store.h"
+#include "packer/objects/remote/connect.h"
+#include "packer/replication/mirror.h"
+#include "packer/replication/writer_lease.h"
 
 namespace packfs {
 namespace {
@@ -18,7 +18,7 @@ class LocalReplica final : public Replica {
   Status hold(const VolumeOptions& options, uint64_t store_id) {
     Disk& disk = directory_.disk();
     unfinished_path_ = fmt::format("{}/unfinished-copy-{:016x}", directory_.path(), store_id);
-    if (TRY(Tenure::read(directory_))) {
+    if (TRY(WriterLease::read(directory_))) {
       return fail(EINVAL, "{} is a state directory; name the store's URL", directory_.path());
     }
     if (!directory_.is_store() && !disk.exists(unfinished_path_)) {
@@ -36,7 +36,7 @@ class LocalReplica final : public Replica {
     return {};
   }
 
-  Store& store() override { return store_; }
+  ObjectStore& store() override { return store_; }
 
   Result<std::vector<std::string>> commit(const Timeline& source,
                                           const std::string& settings) override {
@@ -59,7 +59,7 @@ class LocalReplica final : public Replica {
 class RemoteReplica final : public Replica {
  public:
   Status hold(const std::string& url, const VolumeOptions& options) {
-    const Site& site = site_.emplace(url, TRY(options.connector(url, {})));
+    const RemoteStore& site = site_.emplace(url, TRY(options.connector(url, {})));
     const WriterRecord last = TRY(site.last_writer());
     if (last.kind == WriterRecord::Kind::kClaim) {
       return fail(EBUSY, "{} is in use by {}", url, printable(last.holder));
@@ -68,12 +68,12 @@ class RemoteReplica final : public Replica {
     takes_over_ = last.kind == WriterRecord::Kind::kCopy;
     record_ = TRY(site.claim(last, WriterRecord::Kind::kCopy, random_number(), "packfs copy"));
     const StoreDirectory state(*options.disk, TRY(default_state_directory(url)));
-    store_ = std::make_unique<SiteStore>(site, record_, state.disk(), state.cache_path(),
-                                         prepare_state_directory(state, url) ? 64 * kMiB : 0);
+    store_ = std::make_unique<RemoteObjects>(site, record_, state.disk(), state.cache_path(),
+                                             prepare_state_directory(state, url) ? 64 * kMiB : 0);
     return {};
   }
 
-  Store& store() override { return *store_; }
+  ObjectStore& store() override { return *store_; }
 
   Result<std::vector<std::string>> commit(const Timeline& source,
                                           const std::string& settings) override {
@@ -91,10 +91,10 @@ class RemoteReplica final : public Replica {
   Status release() override { return takes_over_ ? Status() : site_->release(record_); }
 
  private:
-  std::optional<Site> site_;
+  std::optional<RemoteStore> site_;
   WriterRecord record_;
   bool takes_over_ = false;
-  std::unique_ptr<SiteStore> store_;
+  std::unique_ptr<RemoteObjects> store_;
 };
 
 }  // namespace

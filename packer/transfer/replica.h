@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/volume/volume.h"
+#include "packer/engine/volume.h"
 
 namespace packfs {
 
@@ -9,7 +9,7 @@ class Replica {
  public:
   virtual ~Replica() = default;
 
-  virtual Store& store() = 0;
+  virtual ObjectStore& store() = 0;
   // Brings it to the source's last commit. Returns the runs that it no longer needs, having made
   // sure that we may still delete.
   virtual Result<std::vector<std::string>> commit(const Timeline& source,

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "packer/transfer/fixed_tree.h"
-#include "packer/transfer/likeness.h"
+#include "packer/transfer/item_comparison.h"
 
 namespace packfs {
 namespace {

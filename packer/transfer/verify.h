@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/foreign/directory_source.h"
+#include "packer/interchange/directory_source.h"
 #include "packer/transfer/import.h"
 
 namespace packfs {

@@ -2,13 +2,13 @@ add_library(bench_data STATIC data_set.cpp)
 target_link_libraries(bench_data PUBLIC fmt::fmt)
 
 add_executable(bench_client client.cpp)
-target_link_libraries(bench_client PRIVATE bench_data container PkgConfig::FORMATS)
+target_link_libraries(bench_client PRIVATE bench_data format PkgConfig::FORMATS)
 
 add_executable(bench_ceiling ceiling.cpp)
 target_link_libraries(bench_ceiling PRIVATE fusefs)
 
 find_package(benchmark REQUIRED)
 add_executable(bench_engine engine.cpp)
-target_link_libraries(bench_engine PRIVATE bench_data volume benchmark::benchmark_main)
+target_link_libraries(bench_engine PRIVATE bench_data engine benchmark::benchmark_main)
 
 add_custom_target(benchmarks DEPENDS packfs bench_client bench_ceiling bench_engine)

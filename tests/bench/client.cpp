@@ -21,7 +21,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "packer/container/tar_header.h"
+#include "packer/format/tar_header.h"
 #include "tests/bench/data_set.h"
 
 namespace packfs::bench {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <random>
 
-#include "packer/volume/volume.h"
+#include "packer/engine/volume.h"
 #include "tests/bench/data_set.h"
 
 namespace packfs::bench {
@@ -84,7 +84,7 @@ BENCHMARK(index_lookup);
 
 // From the page cache, decoded and checked.
 void frame_read(benchmark::State& state) {
-  Catalog& catalog = stored().volume->catalog();
+  CommittedState& catalog = stored().volume->catalog();
   const Container record = must(all_records<Container>(*catalog.state(), keys::kContainers)).at(0);
   const auto object = must(catalog.store().open(container_format::object_name(record)));
   const ContainerReader reader = must(ContainerReader::open(object, &record));

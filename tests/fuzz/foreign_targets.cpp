@@ -7,9 +7,9 @@
 #include <fstream>
 
 #include "base/text.h"
-#include "packer/foreign/archive.h"
-#include "packer/foreign/output.h"
-#include "packer/foreign/text_table.h"
+#include "packer/interchange/archive.h"
+#include "packer/interchange/output.h"
+#include "packer/interchange/text_table.h"
 #include "tests/fuzz/targets.h"
 
 namespace packfs::fuzz {

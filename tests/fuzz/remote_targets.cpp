@@ -1,5 +1,5 @@
-#include "packer/remote/aws_credentials.h"
-#include "packer/remote/http.h"
+#include "packer/objects/remote/aws_credentials.h"
+#include "packer/objects/remote/http.h"
 #include "tests/fuzz/targets.h"
 
 namespace packfs::fuzz {

@@ -1,15 +1,15 @@
-#include "index/index.h"
+#include "index/leveldb/index.h"
 
 #include <linux/posix_acl.h>
 
 #include <random>
 
 #include "base/text.h"
-#include "index/acl.h"
-#include "index/change.h"
-#include "index/history.h"
-#include "index/keys.h"
-#include "index/tree.h"
+#include "index/tree/acl.h"
+#include "index/tree/change.h"
+#include "index/tree/keys.h"
+#include "index/tree/past_table.h"
+#include "index/tree/tree.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_disk.h"
 #include "tests/support/tables.h"

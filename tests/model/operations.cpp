@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "packer/maintenance/checkpoint.h"
-#include "packer/maintenance/clean.h"
-#include "packer/maintenance/housekeeper.h"
+#include "packer/upkeep/checkpoint.h"
+#include "packer/upkeep/clean.h"
+#include "packer/upkeep/housekeeper.h"
 #include "tests/model/history_operations.h"
 #include "tests/model/transfer_operations.h"
 

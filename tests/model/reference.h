@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "packer/volume/volume.h"
+#include "packer/engine/volume.h"
 
 namespace packfs::model {
 

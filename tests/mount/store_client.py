@@ -1,4 +1,4 @@
-"""Single calls on a remote store, through tests/packer/remote/store_client.cpp."""
+"""Single calls on a remote store, through tests/packer/objects/remote/store_client.cpp."""
 
 import os
 import select

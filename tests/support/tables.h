@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "index/overlay.h"
+#include "index/table/overlay.h"
 
 namespace packfs {
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "base/logging.h"
-#include "packer/maintenance/check.h"
+#include "packer/integrity/check.h"
 
 namespace packfs {
 namespace {

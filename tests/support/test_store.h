@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "packer/volume/volume.h"
+#include "packer/engine/volume.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_disk.h"
 #include "tests/support/noise.h"

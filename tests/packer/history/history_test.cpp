@@ -8,7 +8,7 @@
 #include "packer/history/restore.h"
 #include "packer/history/snapshots.h"
 #include "packer/history/when.h"
-#include "packer/maintenance/housekeeper.h"
+#include "packer/upkeep/housekeeper.h"
 #include "tests/support/test_store.h"
 
 namespace packfs {

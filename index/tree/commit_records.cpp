@@ -1,0 +1,38 @@
+#include "index/tree/commit_records.h"
+
+namespace packfs {
+
+uint64_t Container::bytes_for(uint64_t part_weight) const {
+  if (weight == 0) return 0;
+  return static_cast<uint64_t>(static_cast<double>(part_weight) / static_cast<double>(weight) *
+                               static_cast<double>(stored_bytes));
+}
+
+std::string snapshot_key(std::string_view name) {
+  return std::string(keys::kSnapshots).append(name);
+}
+
+Result<Head> load_head(const Table& table) {
+  if (const auto head = TRY(find_record<Head>(table, keys::kHead))) return *head;
+  return fail(kDamaged, "the record of the last commit is missing");
+}
+
+Result<Content> load_content(const Table& table, ContentId id) {
+  if (const auto content = TRY(find_record<Content>(table, content_key(id)))) return *content;
+  return fail(kDamaged, "the record of content {} is missing", id);
+}
+
+Result<Container> load_container(const Table& table, ContainerId id) {
+  if (auto container = TRY(find_record<Container>(table, container_key(id)))) return *container;
+  return fail(kDamaged, "the record of container {} is missing", id);
+}
+
+Result<Extent> extent_in_record(std::string_view tree_key, std::string_view value) {
+  if (value.empty()) return Extent{};
+  const keys::TreeKey key = keys::parse_tree(tree_key);
+  if (key.part == keys::Part::kExtent) return decode<Extent>(unstamp(value).body);
+  if (key.part == keys::Part::kInode) return TRY(decode_inode(key.ino, unstamp(value).body)).head;
+  return Extent{};
+}
+
+}  // namespace packfs

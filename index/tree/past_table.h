@@ -1,0 +1,23 @@
+#pragma once
+
+#include "index/table/table.h"
+#include "index/tree/records.h"
+
+namespace packfs {
+
+// The tree as it was at a commit, looked up in a later table that still retains that commit.
+// Serves the tree's keys only.
+class PastTable final : public Table {
+ public:
+  PastTable(std::shared_ptr<const Table> present, CommitNumber commit)
+      : present_(std::move(present)), commit_(commit) {}
+
+  Result<std::string> get(std::string_view key) const override;
+  std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override;
+
+ private:
+  std::shared_ptr<const Table> present_;
+  CommitNumber commit_;
+};
+
+}  // namespace packfs

@@ -1,0 +1,148 @@
+#include "index/tree/records.h"
+
+#include <algorithm>
+
+namespace packfs {
+namespace {
+
+class DifferenceWriter {
+ public:
+  template <class T>
+  void plain(const T& value) {
+    encode_to(bytes, value);
+  }
+  template <class T, class Base>
+  void relative(T value, Base base) {
+    plain(static_cast<int64_t>(static_cast<uint64_t>(value) - static_cast<uint64_t>(base)));
+  }
+
+  // For what is either equal to the base or unrelated to it.
+  void same_or_plain(uint32_t value, uint32_t base) {
+    plain(value == base ? 0 : uint64_t{value} + 1);
+  }
+
+  std::string bytes;
+};
+
+class DifferenceReader {
+ public:
+  explicit DifferenceReader(std::string_view body) : in_(body) {}
+
+  template <class T>
+  void plain(T& value) {
+    decode_from(in_, value);
+  }
+  template <class T, class Base>
+  void relative(T& value, Base base) {
+    int64_t difference = 0;
+    plain(difference);
+    value = static_cast<T>(static_cast<uint64_t>(base) + static_cast<uint64_t>(difference));
+  }
+  void same_or_plain(uint32_t& value, uint32_t base) {
+    const uint64_t stored = in_.varint();
+    value = stored == 0 ? base : static_cast<uint32_t>(stored - 1);
+  }
+  Status finish() const {
+    if (!in_.finished()) return fail(kDamaged, "a record of the tree is malformed");
+    return {};
+  }
+
+ private:
+  Decoder in_;
+};
+
+// What is alike from file to file comes first, so that it compresses as one run.
+template <class Coder, class InodeType>
+void code_inode(Coder& coder, InodeType& inode) {
+  coder.plain(inode.mode);
+  coder.plain(inode.uid);
+  coder.plain(inode.gid);
+  coder.plain(inode.links);
+  coder.plain(inode.device);
+  coder.plain(inode.link.parent);
+  coder.relative(inode.link.cookie, inode.ino);
+  coder.plain(inode.tail_extents);
+  coder.plain(inode.xattr_bytes);
+  coder.plain(inode.target);
+  coder.plain(inode.head.skip);
+  coder.plain(inode.ctime.seconds);
+  coder.relative(inode.mtime.seconds, inode.ctime.seconds);
+  coder.relative(inode.atime.seconds, inode.ctime.seconds);
+  coder.relative(inode.arrived_seconds, inode.ctime.seconds);
+  coder.relative(inode.head.content, inode.ino);
+  coder.plain(inode.size);
+  coder.relative(inode.allocated, inode.size);
+  coder.relative(inode.head.length, inode.size);
+  coder.plain(inode.ctime.nanos);
+  coder.same_or_plain(inode.mtime.nanos, inode.ctime.nanos);
+  coder.same_or_plain(inode.atime.nanos, inode.ctime.nanos);
+}
+
+}  // namespace
+
+Extent Extent::clipped(uint64_t from, uint64_t until) const {
+  const uint64_t start = std::max(from, offset);
+  return {start, std::min(until, end()) - start, content, skip + (start - offset)};
+}
+
+std::string encode_inode(const Inode& inode) {
+  DifferenceWriter writer;
+  writer.bytes.reserve(64);
+  code_inode(writer, inode);
+  return std::move(writer.bytes);
+}
+
+Result<Inode> decode_inode(Ino ino, std::string_view body) {
+  Inode inode;
+  inode.ino = ino;
+  DifferenceReader reader(body);
+  code_inode(reader, inode);
+  TRY(reader.finish());
+  return inode;
+}
+
+std::string encode_entry(const Entry& entry) {
+  DifferenceWriter writer;
+  writer.relative(entry.ino, entry.cookie);
+  writer.plain(entry.name);
+  return std::move(writer.bytes);
+}
+
+Result<Entry> decode_entry(Cookie cookie, std::string_view body) {
+  Entry entry{.cookie = cookie};
+  DifferenceReader reader(body);
+  reader.relative(entry.ino, cookie);
+  reader.plain(entry.name);
+  TRY(reader.finish());
+  return entry;
+}
+
+std::string encode_name(const Entry& entry) {
+  DifferenceWriter writer;
+  writer.plain(entry.cookie);
+  writer.relative(entry.ino, entry.cookie);
+  return std::move(writer.bytes);
+}
+
+Result<Entry> decode_name(std::string_view name, std::string_view body) {
+  Entry entry{.name = std::string(name)};
+  DifferenceReader reader(body);
+  reader.plain(entry.cookie);
+  reader.relative(entry.ino, entry.cookie);
+  TRY(reader.finish());
+  return entry;
+}
+
+std::string stamp(CommitNumber born, std::string_view body) {
+  std::string value = encode(born);
+  value += body;
+  return value;
+}
+
+Stamped unstamp(std::string_view value) {
+  Decoder in(value);
+  const CommitNumber born = in.varint();
+  return {born, in.rest()};
+}
+
+}  // namespace packfs

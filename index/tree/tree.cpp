@@ -1,0 +1,232 @@
+#include "index/tree/tree.h"
+
+#include "base/text.h"
+#include "index/tree/keys.h"
+
+namespace packfs {
+
+using keys::Part;
+
+Result<Totals> Tree::totals() const {
+  return decode<Totals>(unstamp(TRY(table_.get(keys::totals()))).body);
+}
+
+Result<std::optional<Inode>> Tree::find_inode(Ino ino) const {
+  const std::string value = TRY(table_.get(keys::inode(ino)));
+  if (value.empty()) return std::optional<Inode>();
+  return std::optional(TRY(decode_inode(ino, unstamp(value).body)));
+}
+
+Result<Inode> Tree::inode(Ino ino) const {
+  if (auto found = TRY(find_inode(ino))) return std::move(*found);
+  return fail(ENOENT);
+}
+
+Result<std::vector<Ino>> Tree::orphans() const {
+  std::vector<Ino> found;
+  TRY(table_.scan(keys::parts(0, Part::kOrphan), [&](std::string_view key, std::string_view) {
+    found.push_back(keys::parse_tree(key).number());
+    return true;
+  }));
+  return found;
+}
+
+Result<std::optional<Entry>> Tree::find_entry(Ino directory, std::string_view name) const {
+  const std::string value = TRY(table_.get(keys::name(directory, name)));
+  if (value.empty()) return std::optional<Entry>();
+  return std::optional(TRY(decode_name(name, unstamp(value).body)));
+}
+
+Result<std::optional<Entry>> Tree::find_entry(Link link) const {
+  const std::string value = TRY(table_.get(keys::entry(link.parent, link.cookie)));
+  if (value.empty()) return std::optional<Entry>();
+  return std::optional(TRY(decode_entry(link.cookie, unstamp(value).body)));
+}
+
+Result<std::vector<Entry>> Tree::list(Ino directory, Cookie after, size_t limit) const {
+  std::vector<Entry> entries;
+  TRY(table_.scan(keys::parts(directory, Part::kEntry), keys::entry(directory, after + 1),
+                  [&](std::string_view key, std::string_view value) -> Result<bool> {
+                    const Cookie cookie = keys::parse_tree(key).number();
+                    entries.push_back(TRY(decode_entry(cookie, unstamp(value).body)));
+                    return entries.size() < limit;
+                  }));
+  return entries;
+}
+
+// Files made one after another have neighbouring records, and a step costs less than a look-up.
+Result<std::vector<Inode>> Tree::inodes(std::span<const Entry> entries) const {
+  constexpr uint64_t kMostSteps = 8;
+  std::vector<Inode> found;
+  found.reserve(entries.size());
+  std::unique_ptr<Cursor> cursor;
+  for (const Entry& entry : entries) {
+    const std::string key = keys::inode(entry.ino);
+    bool stepped = false;
+    if (!found.empty() && found.back().is_file() && entry.ino - found.back().ino - 1 < kMostSteps) {
+      // Over 256 numbers only: in a past state, a step may pass over all the rest.
+      if (!cursor) cursor = table_.seek(std::string_view(key).substr(0, key.size() - 2), key);
+      for (uint64_t steps = 0; !stepped && steps < kMostSteps && TRY(cursor->next()); ++steps) {
+        stepped = cursor->key() == key;
+      }
+    }
+    if (!stepped) cursor.reset();
+    found.push_back(
+        TRY(stepped ? decode_inode(entry.ino, unstamp(cursor->value()).body) : inode(entry.ino)));
+  }
+  return found;
+}
+
+Result<Inode> Tree::resolve(std::string_view path) const {
+  Ino ino = kRootIno;
+  for (const std::string_view name : split(path, '/')) {
+    const auto entry = TRY(find_entry(ino, name));
+    if (!entry) return fail(ENOENT, "there is no '{}' in the store", printable(path));
+    ino = entry->ino;
+  }
+  return inode(ino);
+}
+
+Result<std::vector<Link>> Tree::links(const Inode& inode) const {
+  if (inode.link.parent == 0) return std::vector<Link>();
+  std::vector<Link> found{inode.link};
+  if (inode.is_directory() || inode.links == 1) return found;
+  TRY(table_.scan(keys::parts(inode.ino, Part::kLink), [&](std::string_view key, std::string_view) {
+    found.push_back(keys::parse_tree(key).link());
+    return true;
+  }));
+  return found;
+}
+
+Result<std::vector<Extent>> Tree::extents(const Inode& inode, uint64_t from, uint64_t until) const {
+  std::vector<Extent> found;
+  if (from >= until || from >= inode.size) return found;
+  if (from < inode.head.length) found.push_back(inode.head);
+  if (inode.tail_extents == 0 || until <= inode.head.length) return found;
+  TRY(table_.scan(keys::parts(inode.ino, Part::kExtent), keys::extent(inode.ino, from + 1),
+                  [&](std::string_view, std::string_view value) -> Result<bool> {
+                    const Extent extent = TRY(decode<Extent>(unstamp(value).body));
+                    if (extent.offset < until) found.push_back(extent);
+                    return extent.end() < until;
+                  }));
+  return found;
+}
+
+Result<Extent> Tree::next_hole(const Inode& inode, uint64_t from) const {
+  uint64_t start = std::min(std::max(from, inode.head.length), inode.size);
+  uint64_t end = inode.size;
+  TRY(table_.scan(keys::parts(inode.ino, Part::kExtent), keys::extent(inode.ino, start + 1),
+                  [&](std::string_view, std::string_view value) -> Result<bool> {
+                    const Extent extent = TRY(decode<Extent>(unstamp(value).body));
+                    if (extent.offset > start) {
+                      end = extent.offset;
+                      return false;
+                    }
+                    start = extent.end();
+                    return true;
+                  }));
+  return Extent{start, end - start};
+}
+
+Result<std::optional<std::string>> Tree::xattr(const Inode& inode, std::string_view name) const {
+  if (inode.xattr_bytes == 0) return std::optional<std::string>();
+  const std::string value = TRY(table_.get(keys::xattr(inode.ino, name)));
+  if (value.empty()) return std::optional<std::string>();
+  return std::optional<std::string>(unstamp(value).body);
+}
+
+Result<std::vector<std::string>> Tree::xattr_names(const Inode& inode) const {
+  std::vector<std::string> names;
+  if (inode.xattr_bytes == 0) return names;
+  TRY(table_.scan(keys::parts(inode.ino, Part::kXattr), [&](std::string_view key, auto) {
+    names.emplace_back(keys::parse_tree(key).name());
+    return true;
+  }));
+  return names;
+}
+
+Status Tree::walk(Ino directory, const std::string& path, const Visitor& visit) const {
+  constexpr size_t kPageEntries = 256;
+  struct Level {
+    Ino ino;
+    size_t path_bytes;
+    std::vector<Entry> page;
+    size_t next = 0;
+  };
+  // Not recursive: a tree can be deeper than a stack.
+  std::vector<Level> levels;
+  levels.push_back({directory, path.size(), TRY(list(directory, 0, kPageEntries))});
+  std::string current = path;
+  while (!levels.empty()) {
+    Level& level = levels.back();
+    if (level.next == kPageEntries) {
+      level.page = TRY(list(level.ino, level.page.back().cookie, kPageEntries));
+      level.next = 0;
+    }
+    if (level.next == level.page.size()) {
+      levels.pop_back();
+      continue;
+    }
+    const Entry& entry = level.page[level.next++];
+    current = join_path(std::string_view(current).substr(0, level.path_bytes), entry.name);
+    const Inode child = TRY(inode(entry.ino));
+    if (TRY(visit(current, {level.ino, entry.cookie}, child)) && child.is_directory()) {
+      levels.push_back({child.ino, current.size(), TRY(list(child.ino, 0, kPageEntries))});
+    }
+  }
+  return {};
+}
+
+Result<std::string> PathFinder::directory(Ino ino) {
+  constexpr size_t kRemembered = 4096;
+  std::vector<std::string> names;
+  Ino known = ino;
+  while (known != kRootIno && !directories_.contains(known)) {
+    const Link link = TRY(tree_.inode(known)).link;
+    auto entry = TRY(tree_.find_entry(link));
+    if (!entry) return fail(kDamaged, "directory {} has no entry", known);
+    names.push_back(std::move(entry->name));
+    known = link.parent;
+  }
+  std::string path = known == kRootIno ? "" : directories_[known];
+  if (names.empty()) return path;
+  for (auto name = names.rbegin(); name != names.rend(); ++name) path = join_path(path, *name);
+  if (directories_.size() == kRemembered) directories_.clear();
+  return directories_[ino] = path;
+}
+
+Result<std::string> PathFinder::path(Link link) {
+  const auto entry = TRY(tree_.find_entry(link));
+  if (!entry) return fail(kDamaged, "directory {} has no entry {}", link.parent, link.cookie);
+  return join_path(TRY(directory(link.parent)), entry->name);
+}
+
+Result<std::optional<Inode>> Lookup::find(const Tree& tree, std::string_view path) {
+  if (path.empty()) return tree.find_inode(kRootIno);
+  if (const std::string_view directory = directory_of(path); directory != directory_) {
+    const auto found = tree.resolve(directory);
+    ino_ = found.failed_with(ENOENT) ? 0 : TRY(found).ino;
+    directory_ = directory;
+  }
+  if (ino_ == 0) return std::optional<Inode>();
+  const auto entry = TRY(tree.find_entry(ino_, base_name(path)));
+  return entry ? tree.find_inode(entry->ino) : std::optional<Inode>();
+}
+
+std::string join_path(std::string_view directory, std::string_view name) {
+  std::string path(directory);
+  if (!path.empty() && !name.empty()) path += '/';
+  return path.append(name);
+}
+
+std::string_view directory_of(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return path.substr(0, slash == std::string_view::npos ? 0 : slash);
+}
+
+bool is_within(std::string_view path, std::string_view directory) {
+  if (directory.empty() || path == directory) return true;
+  return path.starts_with(directory) && (directory.back() == '/' || path[directory.size()] == '/');
+}
+
+}  // namespace packfs

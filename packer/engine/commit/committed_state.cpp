@@ -1,0 +1,192 @@
+#include "packer/engine/commit/committed_state.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/logging.h"
+#include "packer/engine/commit/commit_builder.h"
+
+namespace packfs {
+namespace {
+
+// Catching up is one batch in memory; beyond this, rebuilding takes less.
+constexpr uint64_t kMostRecordsToCatchUp = 1'000'000;
+
+}  // namespace
+
+CommittedState::CommittedState(StoreDirectory directory, ObjectStore& store, uint64_t cache_bytes)
+    : directory_(std::move(directory)),
+      store_(store),
+      cache_bytes_(cache_bytes),
+      block_cache_(std::make_shared<BlockCache>(cache_bytes)),
+      index_failed_(std::make_shared<std::atomic<bool>>()) {}
+
+Result<std::unique_ptr<CommittedState>> CommittedState::open(const StoreDirectory& directory,
+                                                             ObjectStore& store, uint64_t store_id,
+                                                             uint64_t cache_bytes) {
+  std::unique_ptr<CommittedState> catalog(new CommittedState(directory, store, cache_bytes));
+  Timeline timeline = TRY(Timeline::open(store, store_id, catalog->block_cache_));
+  const Head head = TRY(load_head(timeline));
+  catalog->next_content_ = head.next_content;
+  catalog->next_container_ = head.next_container;
+  catalog->install(head, std::move(timeline));
+  return catalog;
+}
+
+State::Pointer CommittedState::state() const {
+  const std::lock_guard lock(mutex_);
+  return state_;
+}
+
+bool CommittedState::index_is_sound() const {
+  return state()->index() != nullptr && !*index_failed_;
+}
+
+Result<State::Pointer> CommittedState::read_newest() const {
+  Timeline timeline = TRY(Timeline::open(store_, state()->head().store_id, block_cache_));
+  const Head head = TRY(load_head(timeline));
+  return std::make_shared<const State>(head, std::move(timeline), nullptr, nullptr);
+}
+
+void CommittedState::install(const Head& head, Timeline timeline) {
+  auto state = std::make_shared<const State>(head, std::move(timeline),
+                                             index_ ? index_->snapshot() : nullptr, index_failed_);
+  pins_.track(state);
+  const std::lock_guard lock(mutex_);
+  state_.swap(state);
+}
+
+Result<bool> CommittedState::catch_up(Index& index) const {
+  const State::Pointer current = state();
+  const auto head = load_head(*index.snapshot());
+  if (!head || head->store_id != current->head().store_id) return false;
+  const CommitNumber number = head->commit.number;
+  if (number > current->commit()) {
+    return fail(kDamaged, "the timeline ends at commit {}, but the index has seen commit {}",
+                current->commit(), number);
+  }
+  const auto known = TRY(find_record<Commit>(current->timeline(), commit_key(number)));
+  if (!known || known->hash != head->commit.hash) return false;
+
+  Timeline::Runs missed = current->timeline().runs();
+  std::erase_if(missed, [&](const Run::Pointer& run) { return run->range().last <= number; });
+  if (missed.empty()) return true;
+  uint64_t records = 0;
+  for (const Run::Pointer& run : missed) records += run->summary().records;
+  if (missed.front()->range().is_checkpoint() || records > kMostRecordsToCatchUp) return false;
+  return index.apply(*merge_runs(missed)).has_value();
+}
+
+Status CommittedState::open_index() {
+  const auto index = Index::open(directory_.disk(), directory_.index_path(), cache_bytes_);
+  if (index && TRY(catch_up(**index))) {
+    last_index_ = index_ = *index;
+    install(state()->head(), state()->timeline());
+  } else if (!index) {
+    log_warning(index.error().message);
+    // No room to open it is no reason to throw it away.
+    *index_failed_ = index.failed_with(kDamaged);
+  } else {
+    *index_failed_ = true;
+  }
+  return {};
+}
+
+Status CommittedState::rebuild_index() {
+  const State::Pointer current = state();
+  if (current->commit() > 0) log_info("rebuilding the index from the timeline");
+  // Where the timeline is damaged too, the old index may be all there is to repair it from.
+  TRY(current->timeline().read_all());
+  TRY(Index::destroy(directory_.disk(), directory_.index_path()));
+  const auto index = TRY(Index::open(directory_.disk(), directory_.index_path(), cache_bytes_));
+  TRY(index->fill(*current->timeline().seek({}, {})));
+  last_index_ = index_ = index;
+  *index_failed_ = false;
+  install(current->head(), current->timeline());
+  return {};
+}
+
+Status CommittedState::mend_index() {
+  if (index_ && *index_failed_) {
+    TRY(state()->timeline().read_all());
+    index_.reset();
+    install(state()->head(), state()->timeline());
+  }
+  if (!last_index_.expired()) return {};
+  if (!*index_failed_) TRY(open_index());
+  return *index_failed_ ? rebuild_index() : Status();
+}
+
+Status CommittedState::find_leftovers() {
+  const State::Pointer current = state();
+  TRY(store_.remove_unfinished(container_format::kFolder));
+  log_failure(current->timeline().remove_covered(store_));
+
+  std::set<ContainerId> missing;
+  for (const Container& container : TRY(all_records<Container>(*current, keys::kContainers))) {
+    missing.insert(container.id);
+  }
+  std::vector<container_format::Name> leftovers;
+  for (const DirectoryEntry& object : TRY(store_.list(container_format::kFolder))) {
+    const auto name = container_format::parse_name(object.name);
+    if (!name) continue;
+    next_container_ = std::max(next_container_.load(), name->id + 1);
+    if (missing.erase(name->id) == 0) leftovers.push_back(*name);
+  }
+  if (!missing.empty()) {
+    // A repack's commit may have been lost, and then a seeming leftover holds the only copy.
+    log_error(fmt::format("{} containers are missing; run 'packfs check'", missing.size()));
+    return {};
+  }
+  for (const container_format::Name& name : leftovers) {
+    if (name.generation <= current->commit() + 1) pins_.offer(name);
+  }
+  return {};
+}
+
+Status CommittedState::withdraw_uncertain() {
+  if (!uncertain_) return {};
+  TRY(store_.remove(run_format::object_names({*uncertain_, *uncertain_}).front()));
+  uncertain_.reset();
+  return {};
+}
+
+Status CommittedState::publish(CommitBuilder& draft) {
+  TRY(withdraw_uncertain());
+  const State::Pointer base = state();
+  Head& head = draft.head();
+  head.next_content = next_content_;
+  head.next_container = next_container_;
+  draft.overlay().put(std::string(keys::kHead), encode(head));
+
+  const CommitNumber number = head.commit.number;
+  const auto run = Run::write(
+      store_, {head.store_id, {number, number}, base->head().commit.hash, head.commit.hash},
+      *draft.overlay().seek_edits({}, {}), block_cache_);
+  if (!run) {
+    if (!run.failed_with(EEXIST)) uncertain_ = number;
+    log_failure(withdraw_uncertain());
+    return fail(run.error());
+  }
+  if (index_) {
+    if (const Status applied = index_->apply(*draft.overlay().seek_edits({}, {})); !applied) {
+      log_error(applied.error().message + "; reading the timeline until the index is back");
+      index_.reset();
+    }
+  }
+  install(head, base->timeline().with(*run));
+  for (const Container& container : draft.retired())
+    pins_.offer({container.generation, container.id});
+  return {};
+}
+
+void CommittedState::adopt(const Run::Pointer& run) {
+  install(state()->head(), state()->timeline().with(run));
+}
+
+Result<std::vector<ContainerId>> CommittedState::collect() {
+  TRY(withdraw_uncertain());
+  return pins_.collect(store_, *state());
+}
+
+}  // namespace packfs

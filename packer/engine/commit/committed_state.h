@@ -1,0 +1,83 @@
+#pragma once
+
+#include "index/leveldb/index.h"
+#include "packer/engine/commit/pins.h"
+#include "packer/engine/storage/store_directory.h"
+
+namespace packfs {
+
+class CommitBuilder;
+
+// The committed side of an open store: the timeline, and the index that follows it. The timeline
+// is the truth. An index that fails is left behind, and mend_index brings it back.
+//
+// The first group of calls is thread-safe; the caller serializes the second.
+class CommittedState {
+ public:
+  // Opens the timeline alone, and writes nothing.
+  static Result<std::unique_ptr<CommittedState>> open(const StoreDirectory& directory,
+                                                      ObjectStore& store, uint64_t store_id,
+                                                      uint64_t cache_bytes);
+
+  State::Pointer state() const;
+  ObjectStore& store() const { return store_; }
+  Pins& pins() { return pins_; }
+  ContentId new_content_id() { return next_content_++; }
+  ContainerId new_container_id() { return next_container_++; }
+  bool index_is_sound() const;
+  const std::shared_ptr<BlockCache>& block_cache() const { return block_cache_; }
+  // The newest state in the store, for a reader beside the writer.
+  Result<State::Pointer> read_newest() const;
+
+  // Fails with kDamaged if the index knows commits that the timeline has lost.
+  Status open_index();
+  // Offers the leftovers of crashes for deletion. Call it once the log has proved that no commit
+  // is lost, before anything is written.
+  Status find_leftovers();
+  // Makes a finished draft the next commit. After a failure there may be no way to tell whether
+  // it is; then nothing more is published or deleted until it has been withdrawn.
+  Status publish(CommitBuilder& draft);
+  bool has_uncertain_commit() const { return uncertain_.has_value(); }
+  // For a reader: shows what read_newest gave.
+  void move_to(const State& newest) { install(newest.head(), newest.timeline()); }
+  void skip_ids_below(uint64_t first_id) {
+    next_content_ = std::max(next_content_.load(), first_id);
+    next_container_ = std::max(next_container_.load(), first_id);
+  }
+  // Puts a merged run in place of those that it covers.
+  void adopt(const Run::Pointer& run);
+  // Reopens or rebuilds the index, once no State uses the old one.
+  Status mend_index();
+  void distrust_index() { *index_failed_ = true; }
+  // Null while there is none.
+  std::shared_ptr<Index> index() const { return index_; }
+  // Deletes the containers that are free to go, and returns their ids.
+  Result<std::vector<ContainerId>> collect();
+
+ private:
+  CommittedState(StoreDirectory directory, ObjectStore& store, uint64_t cache_bytes);
+
+  void install(const Head& head, Timeline timeline);
+  Status withdraw_uncertain();
+  // Whether the index is at the current commit afterwards.
+  Result<bool> catch_up(Index& index) const;
+  Status rebuild_index();
+
+  const StoreDirectory directory_;
+  ObjectStore& store_;
+  const uint64_t cache_bytes_;
+  const std::shared_ptr<BlockCache> block_cache_;
+  Pins pins_;
+  std::atomic<ContentId> next_content_ = 0;
+  std::atomic<ContainerId> next_container_ = 0;
+  const std::shared_ptr<std::atomic<bool>> index_failed_;
+
+  std::shared_ptr<Index> index_;
+  std::weak_ptr<Index> last_index_;
+  std::optional<CommitNumber> uncertain_;
+
+  mutable std::mutex mutex_;
+  State::Pointer state_;
+};
+
+}  // namespace packfs

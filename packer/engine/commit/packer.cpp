@@ -1,0 +1,103 @@
+#include "packer/engine/commit/packer.h"
+
+#include <algorithm>
+
+#include "index/tree/tree.h"
+#include "packer/format/container_reader.h"
+
+namespace packfs {
+namespace {
+
+TarHeader header_for(const std::string& path, const Inode& inode, uint64_t size) {
+  return {path, inode.mode,   inode.uid,   inode.gid, inode.mtime.seconds,
+          size, inode.device, inode.target};
+}
+
+}  // namespace
+
+Compression compression_for(const Settings& settings, bool archive) {
+  if (archive) return {settings.archive_frame_bytes, static_cast<int>(settings.archive_level)};
+  return {settings.frame_bytes, static_cast<int>(settings.level)};
+}
+
+Status Packer::make_room(std::string_view directory, uint64_t member_bytes) {
+  const std::string_view group = partitions_.group(directory);
+  if (writer_ && (group != group_ || !TRY(writer_->has_room(member_bytes, options_.block_bytes)))) {
+    TRY(end_container());
+  }
+  group_ = group;
+  partition_ = partitions_.of(directory);
+  return {};
+}
+
+Status Packer::begin(const TarHeader& header, uint64_t file_size) {
+  Container& record = current_.record;
+  if (!writer_) {
+    record = {.id = catalog_.new_container_id(),
+              .generation = options_.generation,
+              .newest_seconds = options_.newest_seconds,
+              .archived = options_.archive,
+              .partition = partition_};
+    current_.pin = catalog_.pins().pin({record.generation, record.id});
+    writer_.emplace(TRY(catalog_.store().create(container_format::object_name(record))),
+                    catalog_.state()->head().store_id, options_.compression);
+  }
+  if (record.partition != partition_) record.partition.clear();
+  return writer_->begin_member(header, file_size);
+}
+
+Status Packer::begin_file(const std::string& path, const Inode& inode, uint64_t size) {
+  return begin(header_for(path, inode, size), 0);
+}
+
+Status Packer::add_content(ContentId id, std::string_view bytes, Ino owner, uint64_t file_offset) {
+  Container& record = current_.record;
+  const Content content{.container = record.id,
+                        .file_offset = file_offset,
+                        .owner = owner,
+                        .offset = TRY(writer_->append(bytes)),
+                        .size = bytes.size(),
+                        .hash = checksum(bytes)};
+  record.first_content = current_.contents.empty() ? id : std::min(record.first_content, id);
+  record.last_content = std::max(record.last_content, id);
+  record.weight += content.weight();
+  current_.contents.push_back({id, content});
+  return {};
+}
+
+Status Packer::add_part(const container_format::Part& part, const Inode& inode,
+                        std::string_view bytes) {
+  TRY(make_room(directory_of(part.path), bytes.size()));
+  TRY(begin(header_for(container_format::part_path(part), inode, bytes.size()), inode.size));
+  return add_content(part.content, bytes, inode.ino, part.offset);
+}
+
+Status Packer::add_hard_link(const std::string& path, const Inode& inode,
+                             const std::string& target) {
+  TarHeader header = header_for(path, inode, 0);
+  header.target = target;
+  header.hard_link = true;
+  return begin(header, 0);
+}
+
+Status Packer::end_container() {
+  if (!writer_) return {};
+  TRY(writer_->finish(current_.record));
+  writer_.reset();
+  const auto object = TRY(catalog_.store().open(container_format::object_name(current_.record)));
+  TRY(TRY(ContainerReader::open(object, &current_.record)).verify(options_.compression.threads));
+  ended_.push_back(std::exchange(current_, {}));
+  return {};
+}
+
+bool is_dense(const Inode& inode, std::span<const Extent> extents) {
+  if (!inode.is_file()) return true;
+  uint64_t end = 0;
+  for (const Extent& extent : extents) {
+    if (extent.offset - end >= kSmallestHoleBytes || extent.content == kLostContent) return false;
+    end = extent.end();
+  }
+  return inode.size - end < kSmallestHoleBytes;
+}
+
+}  // namespace packfs

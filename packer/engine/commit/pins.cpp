@@ -1,0 +1,51 @@
+#include "packer/engine/commit/pins.h"
+
+namespace packfs {
+
+Pins::Pin Pins::pin(container_format::Name name) {
+  auto pin = std::make_shared<const container_format::Name>(name);
+  const std::lock_guard lock(mutex_);
+  candidates_[name.id] = {name, pin};
+  return pin;
+}
+
+void Pins::offer(container_format::Name name) {
+  const std::lock_guard lock(mutex_);
+  candidates_[name.id].name = name;
+}
+
+void Pins::track(const State::Pointer& state) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(states_, [](const auto& old) { return old.expired(); });
+  states_.emplace_back(state);
+}
+
+Result<std::vector<ContainerId>> Pins::collect(ObjectStore& store, const State& current) {
+  std::vector<container_format::Name> unpinned;
+  std::vector<State::Pointer> states;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, candidate] : candidates_) {
+      if (candidate.pin.expired()) unpinned.push_back(candidate.name);
+    }
+    for (const auto& weak : states_) {
+      if (auto state = weak.lock()) states.push_back(std::move(state));
+    }
+  }
+  std::vector<ContainerId> deleted;
+  for (const container_format::Name& name : unpinned) {
+    const std::string key = container_key(name.id);
+    if (TRY(current.get(key)).empty()) {
+      bool in_use = false;
+      for (const auto& state : states) in_use = in_use || !TRY(state->get(key)).empty();
+      if (in_use) continue;
+      TRY(store.remove(container_format::object_name(name)));
+      deleted.push_back(name.id);
+    }
+    const std::lock_guard lock(mutex_);
+    candidates_.erase(name.id);
+  }
+  return deleted;
+}
+
+}  // namespace packfs

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "packer/engine/commit/state.h"
+#include "packer/format/container_format.h"
+
+namespace packfs {
+
+// The one table that guards the deletion of containers. A container is deleted only once it has
+// been offered, and while no State in memory has it and no work in progress pins it. Thread-safe.
+class Pins {
+ public:
+  // Keeps a container that is being written or committed, and offers it when the last copy goes:
+  // if no commit took it, it is garbage.
+  using Pin = std::shared_ptr<const container_format::Name>;
+
+  Pin pin(container_format::Name name);
+  void track(const State::Pointer& state);
+  void offer(container_format::Name name);
+
+  // Deletes what can go and returns the ids. No commit may be under way or of uncertain outcome.
+  Result<std::vector<ContainerId>> collect(ObjectStore& store, const State& current);
+
+ private:
+  struct Candidate {
+    container_format::Name name;
+    std::weak_ptr<const container_format::Name> pin;
+  };
+
+  std::mutex mutex_;
+  std::map<ContainerId, Candidate> candidates_;
+  std::vector<std::weak_ptr<const State>> states_;
+};
+
+}  // namespace packfs

@@ -1,0 +1,176 @@
+#include "packer/engine/commit/sealer.h"
+
+#include <algorithm>
+
+#include "base/logging.h"
+#include "index/tree/tree_editor.h"
+
+namespace packfs {
+namespace {
+
+constexpr uint64_t kCacheBytes = 8 * kMiB;
+
+class Sealer {
+ public:
+  Sealer(CommittedState& catalog, CommitBuilder& draft, std::shared_ptr<const LogReader> log,
+         const Settings& settings, uint64_t copy_budget_bytes)
+      : catalog_(catalog),
+        copy_budget_bytes_(copy_budget_bytes),
+        draft_(draft),
+        settings_(settings),
+        sources_{draft.base(), std::move(log)},
+        reader_(catalog.store(), kCacheBytes, /*decode_ahead=*/false),
+        tree_(draft.overlay()),
+        paths_(draft.overlay()),
+        partitions_(settings),
+        packer_(catalog,
+                {draft.head().commit.number, compression_for(settings, false), false,
+                 settings.block_bytes, draft.head().commit.time.seconds},
+                partitions_) {}
+
+  Result<Sealed> run() {
+    TRY(find_changed());
+    // Packing order is listing order, directory by directory.
+    for (const std::string_view directory : partitions_.packing_order(changed_)) {
+      auto& files = changed_.find(directory)->second;
+      std::ranges::sort(files);
+      for (const auto& [cookie, ino] : files) TRY(pack(ino));
+    }
+    TRY(packer_.end_container());
+    for (const PackedContainer& packed : packer_.take()) {
+      TRY(draft_.add(packed.record));
+      for (const PackedContent& content : packed.contents) draft_.add(content);
+      sealed_.pins.push_back(packed.pin);
+    }
+    return sealed_;
+  }
+
+ private:
+  Status find_changed() {
+    for (const auto& [key, value] : draft_.overlay().edits()) {
+      const keys::TreeKey parsed = keys::parse_tree(key);
+      if (parsed.part != keys::Part::kInode || value.empty()) continue;
+      const Inode inode = TRY(decode_inode(parsed.ino, unstamp(value).body));
+      if (inode.is_directory() || S_ISSOCK(inode.mode)) continue;
+      const std::string directory =
+          inode.links == 0 ? "" : TRY(paths_.directory(inode.link.parent));
+      uint64_t unsealed = 0;
+      for (const Extent& extent : TRY(tree_.extents(inode))) {
+        if (extent.in_log()) unsealed += extent.length;
+      }
+      partitions_.count(directory, unsealed);
+      changed_[directory].emplace_back(inode.link.cookie, inode.ino);
+    }
+    return {};
+  }
+
+  Status pack(Ino ino) {
+    Inode inode = TRY(tree_.inode(ino));
+    const std::vector<Extent> extents = TRY(tree_.extents(inode));
+    const std::string path =
+        inode.links == 0 ? container_format::unnamed_path(ino) : TRY(paths_.path(inode.link));
+    std::optional<std::string> bytes;
+    if (TRY(should_flatten(inode, extents)) && afford_copying(extents)) {
+      // Where a part of it is damaged, the rest is saved piece by piece.
+      auto read = reader_.read(sources_, extents, 0, inode.is_file() ? inode.size : 0);
+      if (read) bytes = std::move(*read);
+      // A remote store that does not answer must not hold sealing up, so nothing more is copied.
+      if (!read && !read.failed_with(kDamaged)) copy_budget_bytes_ = 0;
+    }
+    TRY(bytes ? pack_whole(path, inode, *bytes) : pack_parts(path, inode, extents));
+    tree_.save(inode);
+    return {};
+  }
+
+  Result<bool> should_flatten(const Inode& inode, const std::vector<Extent>& extents) const {
+    if (!inode.is_file() || inode.size == 0) return inode.head.content == kNoContent;
+    if (!is_dense(inode, extents)) return false;
+    if (inode.size > largest_new_member(settings_)) return false;
+    if (inode.size > settings_.small_file_bytes)
+      return std::ranges::all_of(extents, &Extent::in_log);
+    if (!inode.head.sealed() || inode.head.length != inode.size) return true;
+    return TRY(load_content(draft_.overlay(), inode.head.content)).size != inode.size;
+  }
+
+  bool afford_copying(const std::vector<Extent>& extents) {
+    uint64_t bytes = 0;
+    for (const Extent& extent : extents) bytes += extent.sealed() ? extent.length : 0;
+    if (bytes > copy_budget_bytes_) return false;
+    copy_budget_bytes_ -= bytes;
+    return true;
+  }
+
+  Status pack_whole(const std::string& path, Inode& inode, std::string_view bytes) {
+    TRY(packer_.make_room(directory_of(path), bytes.size()));
+    TRY(packer_.begin_file(path, inode, bytes.size()));
+    uint64_t offset = 0;
+    do {
+      const std::string_view piece = bytes.substr(offset, kMaxContentBytes);
+      const ContentId id = catalog_.new_content_id();
+      TRY(packer_.add_content(id, piece, inode.ino, offset));
+      TRY(tree_.place(inode, {offset, piece.size(), id}));
+      offset += piece.size();
+    } while (offset < bytes.size());
+    for (const Link link : TRY(tree_.links(inode))) {
+      if (link != inode.link) TRY(packer_.add_hard_link(TRY(paths_.path(link)), inode, path));
+    }
+    return {};
+  }
+
+  // Writes that lie end to end become one part.
+  Status pack_parts(const std::string& path, Inode& inode, const std::vector<Extent>& extents) {
+    const uint64_t part_bytes = part_bytes_for(settings_);
+    std::string part;
+    uint64_t start = 0;
+    const auto end_part = [&](uint64_t length) -> Status {
+      if (length == 0) return {};
+      const ContentId id = catalog_.new_content_id();
+      TRY(packer_.add_part({path, id, start}, inode, std::string_view(part).substr(0, length)));
+      TRY(tree_.place(inode, {start, length, id}));
+      part.erase(0, length);
+      start += length;
+      return {};
+    };
+    for (const Extent& extent : extents) {
+      if (!extent.in_log()) continue;
+      if (extent.offset != start + part.size()) {
+        TRY(end_part(part.size()));
+        start = extent.offset;
+      }
+      const auto bytes = reader_.read(sources_, {&extent, 1}, extent.offset, extent.end());
+      if (bytes.failed_with(kDamaged)) {
+        log_error(fmt::format("{}: {}", printable(path), bytes.error().message));
+        sealed_.lost_in.insert(inode.ino);
+        TRY(tree_.place(inode, {extent.offset, extent.length, kLostContent}));
+        continue;
+      }
+      if (!bytes) return fail(bytes.error());
+      part += *bytes;
+      while (part.size() >= part_bytes) TRY(end_part(part_bytes));
+    }
+    return end_part(part.size());
+  }
+
+  CommittedState& catalog_;
+  uint64_t copy_budget_bytes_;
+  CommitBuilder& draft_;
+  const Settings& settings_;
+  const Sources sources_;
+  ContentReader reader_;
+  TreeEditor tree_;
+  PathFinder paths_;
+  Partitions partitions_;
+  Packer packer_;
+  std::map<std::string, std::vector<std::pair<Cookie, Ino>>, std::less<>> changed_;  // by directory
+  Sealed sealed_;
+};
+
+}  // namespace
+
+Result<Sealed> pack_unsealed(CommittedState& catalog, CommitBuilder& draft,
+                             std::shared_ptr<const LogReader> log, const Settings& settings,
+                             uint64_t copy_budget_bytes) {
+  return Sealer(catalog, draft, std::move(log), settings, copy_budget_bytes).run();
+}
+
+}  // namespace packfs

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+
+#include "index/tree/commit_records.h"
+#include "packer/engine/storage/timeline.h"
+
+namespace packfs {
+
+// Everything as of one commit. It reads from the index, and from the timeline where the index is
+// absent or fails. While it exists, its containers are not deleted. Immutable and thread-safe.
+class State final : public Table {
+ public:
+  using Pointer = std::shared_ptr<const State>;
+
+  // `index` may be null. `index_failed` is set when reading it fails.
+  State(const Head& head, Timeline timeline, std::shared_ptr<const Table> index,
+        std::shared_ptr<std::atomic<bool>> index_failed)
+      : head_(head),
+        timeline_(std::move(timeline)),
+        index_(std::move(index)),
+        index_failed_(std::move(index_failed)) {}
+
+  Result<std::string> get(std::string_view key) const override;
+  std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override;
+
+  // The same records, for a reader that needs no contents and may take any time: it keeps neither
+  // containers nor the index.
+  Pointer unpinned() const {
+    return std::make_shared<const State>(head_, timeline_, nullptr, nullptr);
+  }
+
+  const Head& head() const { return head_; }
+  CommitNumber commit() const { return head_.commit.number; }
+  const Timeline& timeline() const { return timeline_; }
+  const Table* index() const { return index_.get(); }
+
+ private:
+  class FallbackCursor;
+
+  void report(const Error& index_error) const;
+
+  Head head_;
+  Timeline timeline_;
+  std::shared_ptr<const Table> index_;
+  std::shared_ptr<std::atomic<bool>> index_failed_;
+};
+
+}  // namespace packfs

@@ -1,0 +1,143 @@
+#include "packer/engine/storage/store_directory.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+#include "base/random.h"
+#include "index/tree/change.h"
+#include "index/tree/commit_records.h"
+#include "packer/engine/storage/log.h"
+#include "packer/engine/storage/timeline.h"
+#include "packer/objects/local_store.h"
+
+namespace packfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kClosing = "closing";
+
+}  // namespace
+
+// The text is a courtesy, which a full disk must not turn into a failure.
+void StoreLock::describe(std::string_view holder) {
+  std::ignore = file_->write(0, holder);
+  std::ignore = file_->truncate(holder.size());
+}
+
+void StoreLock::announce_closing() { describe(kClosing); }
+
+Result<StoreLock> StoreDirectory::lock(std::string_view holder,
+                                       std::chrono::seconds patience) const {
+  const auto file = TRY(disk_->open(lock_path(), OpenMode::kUpdate));
+  auto deadline = std::chrono::steady_clock::now() + patience;
+  while (!TRY(file->try_lock())) {
+    const std::string other = TRY(file->read(0, 8 * kKiB));
+    const auto now = std::chrono::steady_clock::now();
+    if (other.starts_with(kClosing)) deadline = now + patience;
+    if (now > deadline) {
+      return fail(EBUSY, "{} is in use by {}; a store has one writer at a time", path_, other);
+    }
+    std::this_thread::sleep_for(5ms);
+  }
+  StoreLock held(file);
+  held.describe(fmt::format("process {} ({})", getpid(), holder));
+  return held;
+}
+
+Status StoreDirectory::check_unused() const {
+  const auto entries = TRY(disk_->list(path_));
+  if (disk_->exists(unfinished_path()) || is_store()) return {};
+  for (const DirectoryEntry& entry : entries) {
+    if (entry.name == "lost+found") continue;
+    return fail(
+        ENOTEMPTY,
+        "{} is not a packfs store (it has no packfs.conf) and is not empty (it holds '{}'); "
+        "name a new or empty directory",
+        path_, printable(entry.name));
+  }
+  return {};
+}
+
+Status StoreDirectory::make_unused() const {
+  if (const Status unused = check_unused(); !unused.failed_with(ENOENT)) TRY(unused);
+  TRY(disk_->make_directory(path_));
+  // Now, since nobody does it once this is a store. A parent that we may not read cannot be synced.
+  const Status named = disk_->sync_directory(parent_path(path_));
+  return named.failed_with(EACCES) ? Status() : named;
+}
+
+Status StoreDirectory::create_if_missing(Time now) const {
+  if (is_store()) return {};
+  TRY(make_unused());
+  // Until it gets its final name, this file marks the directory as ours and as holding nothing.
+  TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
+  TRY(disk_->sync_directory(path_));
+  const StoreLock held = TRY(lock("creating it"));
+  return is_store() ? disk_->remove(unfinished_path()) : initialize(now);
+}
+
+Status StoreDirectory::empty_folder(const std::string& folder_path) const {
+  const auto entries = disk_->list(folder_path);
+  if (entries.failed_with(ENOENT)) return {};
+  for (const DirectoryEntry& entry : TRY(entries))
+    TRY(disk_->remove(folder_path + "/" + entry.name));
+  return disk_->sync_directory(folder_path);
+}
+
+Status StoreDirectory::clear_state() const {
+  TRY(disk_->remove(settings_path()));
+  TRY(disk_->sync_directory(path_));
+  TRY(empty_folder(path_ + "/" + run_format::kFolder));
+  TRY(empty_folder(log_path()));
+  return empty_folder(index_path());
+}
+
+Status StoreDirectory::initialize(Time now) const {
+  const auto settings = TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
+
+  LocalStore store(*disk_, path_);
+  for (const std::string& name : run_format::object_names({})) {
+    if (store.open(name)) TRY(store.remove(name));
+  }
+  const uint64_t store_id = random_number();
+  TRY(start_timeline(store_id, now));
+  TRY(settings->truncate(0));
+  TRY(settings->write(0, new_settings_file(store_id)));
+  TRY(settings->sync());
+  TRY(disk_->rename(unfinished_path(), settings_path(), /*replace=*/false));
+  return disk_->sync_directory(path_);
+}
+
+Status StoreDirectory::start_timeline(uint64_t store_id, Time now) const {
+  const Head head{.store_id = store_id,
+                  .commit = {.hash = checksum(encode(now), store_id), .time = now}};
+  Overlay state(std::make_shared<Timeline>(Timeline::Runs()));
+  make_root(state, now, geteuid(), getegid());
+  state.put(std::string(keys::kHead), encode(head));
+  state.put(commit_key(0), encode(head.commit));
+  TRY(Log::create(*disk_, log_path()));
+  LocalStore store(*disk_, path_);
+  TRY(Run::write(store, {.store_id = store_id, .hash = head.commit.hash}, *state.seek({}, {}),
+                 std::make_shared<BlockCache>(0)));
+  return {};
+}
+
+Result<SettingsFile> StoreDirectory::read_settings() const {
+  const auto text = disk_->read_file(settings_path());
+  if (text.failed_with(ENOENT) || text.failed_with(ENOTDIR)) {
+    return fail(ENOENT, "{} is neither a packfs store nor a packfs mount", path_);
+  }
+  auto file = parse_settings_file(TRY(text));
+  if (!file) return fail(file.error().code, "{}: {}", settings_path(), file.error().message);
+  return file;
+}
+
+Status StoreDirectory::write_setting(std::string_view name, std::string_view value) const {
+  const std::string text = TRY(disk_->read_file(settings_path()));
+  return disk_->replace_file(settings_path(), edit_settings_file(text, name, value));
+}
+
+}  // namespace packfs

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "base/clock.h"
+#include "base/disk.h"
+#include "packer/engine/storage/settings.h"
+
+namespace packfs {
+
+// The right to write to a store, until it is destroyed or its process dies.
+class StoreLock {
+ public:
+  explicit StoreLock(std::shared_ptr<File> file) : file_(std::move(file)) {}
+
+  // Says who holds it, to whoever is refused.
+  void describe(std::string_view holder);
+  // From now on others wait for the lock instead of being refused.
+  void announce_closing();
+
+ private:
+  std::shared_ptr<File> file_;
+};
+
+// The directory of a local store, or the state directory of a remote one: the one place that knows
+// its names.
+class StoreDirectory {
+ public:
+  StoreDirectory(Disk& disk, std::string path) : disk_(&disk), path_(std::move(path)) {}
+
+  Disk& disk() const { return *disk_; }
+  const std::string& path() const { return path_; }
+  std::string settings_path() const { return path_ + "/packfs.conf"; }
+  std::string log_path() const { return path_ + "/log"; }
+  std::string index_path() const { return path_ + "/index"; }
+  std::string lock_path() const { return path_ + "/lock"; }
+  std::string lease_path() const { return path_ + "/remote"; }
+  std::string cache_path() const { return path_ + "/cache"; }
+  // What repair sets aside.
+  static constexpr std::string_view kSalvage = "salvage";
+  static constexpr std::string_view kControlSocket = "control";
+
+  bool is_store() const { return disk_->exists(settings_path()); }
+  // Makes a store with an empty tree, unless this is one. Refuses a directory that holds anything
+  // else, untouched. An interrupted call is finished by the next.
+  Status create_if_missing(Time now) const;
+  // The first and the last step of that. The caller of the last holds the lock.
+  Status make_unused() const;
+  Status initialize(Time now) const;
+  // Deletes the settings, timeline, log and index.
+  Status clear_state() const;
+  Status empty_folder(const std::string& folder_path) const;
+  // Writes commit 0 and an empty log, where there is neither.
+  Status start_timeline(uint64_t store_id, Time now) const;
+
+  // Waits for a holder that is closing, and `patience` for any other: a daemon needs a moment to
+  // learn that it was unmounted, and a killed one to die. Then fails with EBUSY and says who it is.
+  Result<StoreLock> lock(std::string_view holder,
+                         std::chrono::seconds patience = std::chrono::seconds(2)) const;
+
+  Result<SettingsFile> read_settings() const;
+  Status write_setting(std::string_view name, std::string_view value) const;
+
+ private:
+  std::string unfinished_path() const { return settings_path() + ".new"; }
+  Status check_unused() const;
+
+  Disk* disk_;
+  std::string path_;
+};
+
+}  // namespace packfs

@@ -1,0 +1,68 @@
+#pragma once
+
+// What follows a container's frames, and the names in and of containers (docs/format.md).
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "index/tree/commit_records.h"
+
+namespace packfs::container_format {
+
+inline constexpr uint64_t kMaxFrameBytes = uint64_t{16} << 20;
+inline const std::string kFolder = "containers";
+
+struct Frame {
+  uint32_t stored_bytes = 0;
+  uint32_t plain_bytes = 0;
+  uint32_t checksum = 0;  // the frame's own last four bytes
+};
+
+// The seek table of zstd's seekable format. Its last entry is the manifest's frame.
+std::string encode_seek_table(const std::vector<Frame>& frames);
+Result<std::vector<Frame>> decode_seek_table(std::string_view bytes);
+uint64_t seek_table_bytes(uint64_t frames);
+inline constexpr uint64_t kSeekFooterBytes = 9;
+// The number of frames that a container's last bytes claim.
+uint64_t frames_in_footer(std::string_view footer);
+
+// What salvage needs beyond the tar headers. The index is not built from it.
+struct Manifest {
+  struct Member {
+    uint64_t blocks = 0;     // its headers and bytes, so that a damaged one can be passed
+    uint64_t file_size = 0;  // of a part: that of the whole file
+
+    PACKFS_FIELDS(blocks, file_size)
+  };
+
+  uint64_t store_id = 0;
+  std::vector<Member> members;
+
+  PACKFS_FIELDS(store_id, members)
+};
+Result<std::string> encode_manifest(const Manifest& manifest);
+Result<Manifest> decode_manifest(std::string_view frame);
+Frame manifest_frame(uint64_t stored_bytes);
+
+// Names sort by generation, so that untarring in order leaves the newest version of each file.
+struct Name {
+  CommitNumber generation = 0;
+  ContainerId id = 0;
+};
+std::string object_name(Name name);
+inline std::string object_name(const Container& c) { return object_name(Name{c.generation, c.id}); }
+std::optional<Name> parse_name(std::string_view name_in_folder);
+
+// A content that is not a whole file. Later parts of a file sort later.
+struct Part {
+  std::string path;
+  ContentId content = 0;
+  uint64_t offset = 0;
+};
+std::string part_path(const Part& part);
+std::optional<Part> parse_part_path(std::string_view path);
+// Where an orphan's bytes go, and those that only history needs.
+std::string unnamed_path(uint64_t number);
+
+}  // namespace packfs::container_format

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "packer/upkeep/repacker.h"
+
+namespace packfs {
+
+struct CheckReport {
+  uint64_t files = 0;
+  uint64_t bytes = 0;  // of file data read
+  std::vector<Damage> damage;
+  std::set<ContainerId> damaged_containers;
+  bool timeline_damaged = false;
+};
+
+// Verifies the timeline, the index against it, the tree's structure and that every container is
+// there; with `data`, every stored byte too. It seals first, which checks the log. Damage is
+// reported, not failed with. A bad index is marked for rebuilding.
+Result<CheckReport> check(Volume& volume, bool data, const Progress& progress);
+
+}  // namespace packfs

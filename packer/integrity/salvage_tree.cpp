@@ -1,0 +1,280 @@
+#include "packer/integrity/salvage_tree.h"
+
+#include <algorithm>
+
+namespace packfs {
+namespace {
+
+// Makes inodes by path, whatever is in the way.
+class Builder {
+ public:
+  explicit Builder(Volume& volume) : volume_(volume) {}
+
+  Result<std::optional<Inode>> find(const std::string& path) {
+    auto inode = volume_.view().tree().resolve(safe(path));
+    if (inode.failed_with(ENOENT)) return std::optional<Inode>();
+    return std::optional(TRY(std::move(inode)));
+  }
+
+  Result<Ino> create(const TarHeader& header) {
+    const std::string path = safe(header.path);
+    if (S_ISDIR(header.mode) || path.empty()) return directory(path);
+    const Ino parent = TRY(directory(directory_of(path)));
+    const std::string name(base_name(path));
+    const auto target = header.hard_link ? TRY(find(header.target)) : std::nullopt;
+    if (const auto old = TRY(find(path))) {
+      if (target && target->ino == old->ino) return old->ino;
+      TRY(old->is_directory() ? move_aside(parent, name, *old)
+                              : volume_.apply(change::Remove{parent, name}));
+    }
+    if (target) return TRY(volume_.apply(change::HardLink{target->ino, parent, name})).ino;
+    return TRY(volume_.apply(change::Create{parent, name, header.mode, header.uid, header.gid, 0,
+                                            header.device, header.target, false}))
+        .ino;
+  }
+
+  Status set_attributes(Ino ino, const TarHeader& header, std::optional<uint64_t> size = {}) {
+    const Time mtime{header.mtime_seconds};
+    TRY(volume_.apply(
+        change::SetAttributes{ino, header.mode, header.uid, header.gid, size, mtime, mtime}));
+    return {};
+  }
+
+ private:
+  static std::string safe(std::string_view path) {
+    std::string joined;
+    for (const std::string_view name : split(path, '/')) {
+      if (name == "." || name == "..") continue;
+      joined = join_path(joined, joined.empty() && name == kReservedName ? "lost+found" : name);
+    }
+    return joined;
+  }
+
+  Result<Inode> move_aside(Ino parent, const std::string& name, const Inode& inode) {
+    return volume_.apply(
+        change::Rename{parent, name, parent, fmt::format("{}~{}", name.substr(0, 200), inode.ino)});
+  }
+
+  // Private, since the real modes are unknown.
+  Result<Ino> directory(std::string_view path) {
+    Ino ino = kRootIno;
+    std::string so_far;
+    for (const std::string_view piece : split(path, '/')) {
+      const std::string name(piece);
+      so_far = join_path(so_far, name);
+      auto inode = TRY(find(so_far));
+      if (inode && !inode->is_directory()) TRY(move_aside(ino, name, *inode));
+      if (!inode || !inode->is_directory()) {
+        inode = TRY(volume_.apply(change::Create{ino, name, S_IFDIR | 0700, geteuid(), getegid()}));
+      }
+      ino = inode->ino;
+    }
+    return ino;
+  }
+
+  Volume& volume_;
+};
+
+// A container's tar stream, read in order.
+class Stream {
+ public:
+  explicit Stream(ContainerReader reader) : reader_(std::move(reader)) {}
+
+  const ContainerReader& reader() const { return reader_; }
+
+  // Up to `count` bytes at `offset`, from one frame.
+  Result<std::string_view> some(uint64_t offset, uint64_t count) {
+    const size_t index = TRY(reader_.frame_at(offset));
+    if (index != index_) {
+      frame_ = TRY(std::move(TRY(reader_.read_frames(index, index + 1)).front()));
+      index_ = index;
+    }
+    return std::string_view(frame_).substr(offset - reader_.plain_start(index), count);
+  }
+
+  Result<std::optional<TarHeader>> header(uint64_t& offset) {
+    return decode_tar_header([&](uint64_t count) -> Result<std::string> {
+      std::string bytes;
+      while (bytes.size() < count) bytes += TRY(some(offset + bytes.size(), count - bytes.size()));
+      offset += count;
+      return bytes;
+    });
+  }
+
+ private:
+  ContainerReader reader_;
+  size_t index_ = SIZE_MAX;
+  std::string frame_;
+};
+
+class ContainerSalvage {
+ public:
+  ContainerSalvage(ObjectStore& store, Volume& volume, RepairReport& report)
+      : store_(store), volume_(volume), builder_(volume), report_(report) {}
+
+  Status run(const Progress& progress) {
+    const auto objects = TRY(store_.list(container_format::kFolder));
+    uint64_t total = 0;
+    uint64_t done = 0;
+    for (const DirectoryEntry& object : objects) total += object.size;
+    for (const DirectoryEntry& object : objects) {
+      TRY(progress("salvaging", std::exchange(done, done + object.size), total));
+      if (const auto name = container_format::parse_name(object.name)) TRY(salvage(*name));
+    }
+    for (auto& [path, parts] : parts_) TRY(assemble(path, parts));
+    for (const auto& [ino, header] : directories_) TRY(builder_.set_attributes(ino, header));
+    return {};
+  }
+
+ private:
+  struct Part {
+    container_format::Part name;
+    TarHeader header;
+    container_format::Name container;
+    uint64_t stream_offset;
+    uint64_t file_size;
+  };
+
+  Result<Stream> open(container_format::Name name) {
+    return Stream(
+        TRY(ContainerReader::open(TRY(store_.open(container_format::object_name(name))), nullptr)));
+  }
+
+  Status salvage(container_format::Name name) {
+    Stream stream = TRY(open(name));
+    const auto members = stream.reader().manifest().value_or(container_format::Manifest{}).members;
+    uint64_t start = 0;
+    uint64_t unreadable = 0;
+    for (size_t index = 0; members.empty() || index < members.size(); ++index) {
+      uint64_t offset = start;
+      const auto header = stream.header(offset);
+      if (!header && !header.failed_with(kDamaged)) return fail(header.error());
+      if (header && !*header) break;
+      if (header) {
+        TRY(add(**header, stream, name, offset, members.empty() ? 0 : members[index].file_size));
+        start = offset + (*header)->size + tar_padding((*header)->size);
+      } else if (members.empty()) {
+        report_.losses.push_back(
+            {"", "the members from here on are lost: " + header.error().message});
+        break;
+      } else {
+        ++unreadable;
+        start += members[index].blocks * kTarBlockBytes;
+      }
+    }
+    if (unreadable > 0) {
+      report_.losses.push_back({"", fmt::format("{} members of {} are lost with their names",
+                                                unreadable, container_format::object_name(name))});
+    }
+    return {};
+  }
+
+  Status add(const TarHeader& header, Stream& stream, container_format::Name container,
+             uint64_t offset, uint64_t file_size) {
+    if (auto part = container_format::parse_part_path(header.path)) {
+      parts_[part->path].push_back({*part, header, container, offset, file_size});
+      return {};
+    }
+    parts_.erase(header.path);  // those of an older version
+    const Ino ino = TRY(builder_.create(header));
+    if (S_ISDIR(header.mode)) directories_[ino] = header;
+    if (S_ISDIR(header.mode) || header.hard_link) return {};
+    TRY(copy(stream, offset, header.size, ino, 0));
+    return builder_.set_attributes(ino, header);
+  }
+
+  Status copy(Stream& stream, uint64_t from, uint64_t count, Ino ino, uint64_t to) {
+    for (uint64_t done = 0; done < count;) {
+      const auto bytes = stream.some(from + done, count - done);
+      if (bytes) {
+        done += TRY(volume_.write(ino, to + done, *bytes));
+        continue;
+      }
+      if (!bytes.failed_with(kDamaged)) return fail(bytes.error());
+      const auto frame = stream.reader().frame_at(from + done);
+      const uint64_t end =
+          frame ? std::min(count, stream.reader().plain_start(*frame + 1) - from) : count;
+      TRY(volume_.apply(change::Write{ino, {to + done, end - done, kLostContent}}));
+      done = end;
+    }
+    return {};
+  }
+
+  Status assemble(const std::string& path, std::vector<Part>& parts) {
+    const Part newest = parts.back();
+    TarHeader header = newest.header;
+    header.path = path;
+    const auto base = TRY(builder_.find(path));
+    const Ino ino = base && base->is_file() ? base->ino : TRY(builder_.create(header));
+    std::ranges::stable_sort(parts, {}, [](const Part& part) { return part.name.content; });
+    std::optional<Stream> stream;
+    for (size_t index = 0; index < parts.size(); ++index) {
+      const Part& part = parts[index];
+      if (index == 0 || part.container.id != parts[index - 1].container.id)
+        stream = TRY(open(part.container));
+      TRY(copy(*stream, part.stream_offset, part.header.size, ino, part.name.offset));
+    }
+    report_.losses.push_back(
+        {path, "put together from parts; compare it with a copy if it was ever cut or replaced"});
+    return builder_.set_attributes(
+        ino, header, newest.file_size > 0 ? std::optional(newest.file_size) : std::nullopt);
+  }
+
+  ObjectStore& store_;
+  Volume& volume_;
+  Builder builder_;
+  RepairReport& report_;
+  std::map<std::string, std::vector<Part>> parts_;
+  std::map<Ino, TarHeader> directories_;
+};
+
+}  // namespace
+
+Status salvage_containers(ObjectStore& store, Volume& volume, const Progress& progress,
+                          RepairReport& report) {
+  return ContainerSalvage(store, volume, report).run(progress);
+}
+
+Status salvage_log(const LogReader& log, Volume& volume, RepairReport& report) {
+  if (log.segments().empty()) return {};
+  Builder builder(volume);
+  std::map<Ino, std::string> paths;  // by the old numbers
+  std::map<Ino, Ino> files;
+  const auto path_of = [&](Ino ino) {
+    return paths.contains(ino) ? paths[ino] : fmt::format("lost+found/log/inode-{}", ino);
+  };
+  const auto visit = [&](uint64_t position, const log_format::RecordHead& head) -> Status {
+    const Change change = TRY(decode<Transaction>(head.changes)).changes.at(0);
+    if (const auto* create = std::get_if<change::Create>(&change)) {
+      // With the number, no later file of the same name replaces it.
+      std::string path = join_path(path_of(create->parent), create->name);
+      if (TRY(builder.find(path))) path = path_of(create->ino);
+      paths[create->ino] = path;
+      files[create->ino] = TRY(builder.create({path, create->mode & ~create->umask, create->uid,
+                                               create->gid, 0, 0, create->device, create->target}));
+    }
+    const auto* write = std::get_if<change::Write>(&change);
+    if (write == nullptr || head.data_bytes == 0) return {};
+    if (!files.contains(write->ino)) {
+      files[write->ino] =
+          TRY(builder.create({path_of(write->ino), S_IFREG | 0600, geteuid(), getegid()}));
+    }
+    const Extent& extent = write->extent;
+    if (const auto data = log.read_data(position, head.data_bytes)) {
+      TRY(volume.write(files[write->ino], extent.offset, *data));
+    } else {
+      TRY(volume.apply(
+          change::Write{files[write->ino], {extent.offset, extent.length, kLostContent}}));
+    }
+    return {};
+  };
+  TRY(log.replay(log.segments().begin()->first, 0, /*skip_damage=*/true, visit));
+  if (!files.empty()) {
+    report.losses.push_back({"lost+found/log",
+                             "holds what was written after the last commit, without "
+                             "its directories, renames and truncations"});
+  }
+  return {};
+}
+
+}  // namespace packfs

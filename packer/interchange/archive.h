@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "packer/interchange/item.h"
+
+namespace packfs {
+
+struct ArchiveOptions {
+  // An archive fails with EFBIG once it has given 256 MiB plus this many times the bytes read from
+  // it. Each item counts as 512 bytes, holes as nothing. 0 means no limit.
+  uint64_t max_expansion = 500;
+  // Asked now and then while a pipe gives nothing. If so, reading fails with ECANCELED.
+  std::function<bool()> interrupted;
+};
+
+// Reads a tar, a zip, a HAR, a SequenceFile or a folder of them, recognised by content. Null for a
+// directory that is none of these. What a format does not record is taken from the archive's own
+// file (mtime) or is the caller's (owner), with usual modes (docs/formats.md). Archives are
+// untrusted: a name that leads outside is an item with a problem, and memory is bounded whatever
+// they claim.
+Result<std::unique_ptr<Source>> open_archive(const std::string& path,
+                                             const ArchiveOptions& options);
+// The same for a descriptor that stays the caller's and may be a pipe. `name` is for messages.
+Result<std::unique_ptr<Source>> open_archive(int descriptor, const std::string& name,
+                                             const ArchiveOptions& options);
+
+}  // namespace packfs

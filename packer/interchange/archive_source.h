@@ -1,0 +1,66 @@
+#pragma once
+
+// What the readers of archives share. Others use archive.h.
+
+#include <sys/stat.h>
+
+#include <vector>
+
+#include "packer/interchange/stream.h"
+
+namespace packfs {
+
+struct ArchiveFile {
+  Descriptor descriptor;
+  std::string name;  // for messages
+  ArchiveOptions options;
+  struct stat status {};
+  std::optional<uint64_t> start;  // nothing for a pipe
+
+  uint64_t size() const { return S_ISREG(status.st_mode) ? status.st_size - start.value_or(0) : 0; }
+};
+
+// Names the archive in every failure.
+class ArchiveSource : public Source {
+ public:
+  Result<std::optional<Item>> next() final;
+  Result<Piece> read() final;
+  Position position() const final { return meter_->position(); }
+
+ protected:
+  ArchiveSource(ArchiveFile file, std::unique_ptr<Meter> meter)
+      : file_(std::move(file)), meter_(std::move(meter)) {}
+
+  // An item of that type, with all that a format may not record; or with a problem, if `name` as
+  // the archive has it cannot be a path.
+  Item item_named(std::string_view name, uint32_t type) const;
+  int descriptor() const { return file_.descriptor.get(); }
+  Meter& meter() { return *meter_; }
+
+ private:
+  virtual Result<std::optional<Item>> next_item() = 0;
+  virtual Result<Piece> next_piece() = 0;
+
+  ArchiveFile file_;
+  std::unique_ptr<Meter> meter_;
+};
+
+Item problem_item(std::string_view name, std::string problem);
+// As Item::path wants it. Fails with EINVAL for a name with ".." or NUL.
+Result<std::string> relative_path(std::string_view name);
+// Turns each %XX into its byte. Nothing if a percent sign starts something else.
+std::optional<std::string> unescape(std::string_view text);
+
+using OpenedSource = Result<std::unique_ptr<Source>>;
+
+// `bytes` reads the file, and counts on `meter`.
+OpenedSource open_tar_or_zip(ArchiveFile file, std::unique_ptr<Meter> meter,
+                             std::unique_ptr<Stream> bytes);
+bool starts_sequence_file(std::string_view bytes);
+OpenedSource open_sequence_file(ArchiveFile file, std::unique_ptr<Meter> meter,
+                                std::unique_ptr<Stream> bytes);
+// These give null, and leave `folder` as it is, if it is something else.
+OpenedSource open_har(ArchiveFile& folder);
+OpenedSource open_sequence_folder(ArchiveFile& folder);
+
+}  // namespace packfs

@@ -1,0 +1,131 @@
+// SequenceFiles as a tree: each key is a path, and its value the file's bytes.
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "packer/interchange/archive_source.h"
+#include "packer/interchange/sequence_reader.h"
+
+namespace packfs {
+namespace {
+
+// "hdfs://host:8020/a/b" and "file:/a/b" are "/a/b". Hadoop does not escape such keys.
+std::string_view without_location(std::string_view key) {
+  const size_t colon = key.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.");
+  if (colon == 0 || colon == std::string_view::npos) return key;
+  const std::string_view scheme = key.substr(0, colon);
+  const std::string_view rest = key.substr(colon);
+  if (rest.starts_with("://")) return rest.substr(std::min(rest.find('/', 3), rest.size()));
+  const bool is_url = rest.starts_with(":/") && (scheme == "file" || scheme.ends_with("fs"));
+  return is_url ? rest.substr(1) : key;
+}
+
+class SequenceSource final : public ArchiveSource {
+ public:
+  // Of one file.
+  SequenceSource(ArchiveFile file, std::unique_ptr<Meter> counter, std::unique_ptr<Stream> bytes)
+      : ArchiveSource(std::move(file), std::move(counter)), bytes_(std::move(bytes)) {}
+  // Of a folder.
+  SequenceSource(ArchiveFile folder, std::unique_ptr<Meter> counter, std::vector<std::string> parts)
+      : ArchiveSource(std::move(folder), std::move(counter)), parts_(std::move(parts)) {}
+
+  Status start() { return reader_.emplace(*bytes_, meter()).read_header(); }
+
+ private:
+  Result<std::optional<Item>> next_item() override {
+    while (reader_ || next_part_ < parts_.size()) {
+      auto item = next_record();
+      if (item && *item) return item;
+      reader_.reset();
+      if (item) continue;
+      if (parts_.empty() || item.failed_with(EFBIG)) return item;
+      // The other parts are none the worse for it.
+      return problem_item(parts_[next_part_ - 1], item.error().message);
+    }
+    return std::nullopt;
+  }
+
+  Result<std::optional<Item>> next_record() {
+    TRY(std::exchange(read_failure_, {}));
+    if (!reader_) {
+      part_ = TRY(open_member(descriptor(), parts_[next_part_++]));
+      bytes_ = std::make_unique<FileStream>(part_.get(), 0, meter());
+      TRY(start());
+    }
+    const auto record = TRY(reader_->next());
+    if (!record) return std::nullopt;
+    Item item = item_named(without_location(record->key.value_or(std::to_string(count_))), S_IFREG);
+    if (item.problem.empty()) item.size = record->size.value_or(0);
+    ++count_;
+    offset_ = 0;
+    return item;
+  }
+
+  Result<Piece> next_piece() override {
+    TRY(read_failure_);
+    if (!reader_) return Piece{};
+    const auto bytes = reader_->read();
+    if (!bytes) read_failure_ = fail(bytes.error());
+    return Piece{std::exchange(offset_, offset_ + bytes.value_or("").size()), TRY(bytes)};
+  }
+
+  std::vector<std::string> parts_;
+  size_t next_part_ = 0;
+  Descriptor part_;
+  std::unique_ptr<Stream> bytes_;
+  std::optional<SequenceReader> reader_;
+  Status read_failure_;
+  uint64_t count_ = 0;
+  uint64_t offset_ = 0;
+};
+
+// Nothing if it is no SequenceFile.
+std::optional<uint64_t> size_of_part(int folder, const std::string& name) {
+  const auto file = open_member(folder, name);
+  std::string start(4, '\0');
+  if (!file || ::read(file->get(), start.data(), start.size()) < 0) return std::nullopt;
+  if (!starts_sequence_file(start)) return std::nullopt;
+  return size_of(*file).value_or(0);
+}
+
+}  // namespace
+
+bool starts_sequence_file(std::string_view bytes) {
+  return bytes.size() >= 4 && bytes.starts_with("SEQ") && bytes[3] >= 1 && bytes[3] <= 6;
+}
+
+OpenedSource open_sequence_file(ArchiveFile file, std::unique_ptr<Meter> meter,
+                                std::unique_ptr<Stream> bytes) {
+  auto source =
+      std::make_unique<SequenceSource>(std::move(file), std::move(meter), std::move(bytes));
+  TRY(source->start());
+  return source;
+}
+
+OpenedSource open_sequence_folder(ArchiveFile& folder) {
+  const int descriptor = folder.descriptor.get();
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(
+      ::fdopendir(::openat(descriptor, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)), ::closedir);
+  if (!listing) return nullptr;
+  std::vector<std::string> parts;
+  uint64_t bytes = 0;
+  while (true) {
+    errno = 0;
+    const dirent* entry = ::readdir(listing.get());
+    if (entry == nullptr && errno != 0) return fail(errno);
+    if (entry == nullptr) break;
+    if (entry->d_name[0] == '.' || entry->d_name[0] == '_') continue;
+    const auto size = size_of_part(descriptor, entry->d_name);
+    if (!size) return nullptr;
+    parts.emplace_back(entry->d_name);
+    bytes += *size;
+  }
+  if (parts.empty()) return nullptr;
+  std::ranges::sort(parts);
+  auto meter = std::make_unique<Meter>(folder.options, bytes);
+  return std::make_unique<SequenceSource>(std::move(folder), std::move(meter), std::move(parts));
+}
+
+}  // namespace packfs

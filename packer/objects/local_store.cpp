@@ -1,0 +1,90 @@
+#include "packer/objects/local_store.h"
+
+#include "base/logging.h"
+#include "base/text.h"
+
+namespace packfs {
+namespace {
+
+constexpr std::string_view kUnfinished = ".tmp";
+
+class LocalUpload final : public Upload {
+ public:
+  LocalUpload(Disk& disk, std::shared_ptr<File> file, std::string path)
+      : disk_(disk), file_(std::move(file)), path_(std::move(path)) {}
+  ~LocalUpload() override {
+    if (!renamed_) log_failure(disk_.remove(file_->name()));
+  }
+
+  Status append(std::string_view bytes) override {
+    buffer_ += bytes;
+    return buffer_.size() < kMiB ? Status() : drain();
+  }
+
+  Status finish() override {
+    TRY(drain());
+    TRY(file_->sync());
+    TRY(disk_.rename(file_->name(), path_, /*replace=*/false));
+    renamed_ = true;
+    return disk_.sync_directory(parent_path(path_));
+  }
+
+ private:
+  Status drain() {
+    TRY(file_->write(offset_, buffer_));
+    offset_ += buffer_.size();
+    buffer_.clear();
+    return {};
+  }
+
+  Disk& disk_;
+  std::shared_ptr<File> file_;
+  std::string path_;
+  std::string buffer_;
+  uint64_t offset_ = 0;
+  bool renamed_ = false;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Upload>> LocalStore::create(const std::string& name) {
+  const std::string temporary = path(name).append(kUnfinished);
+  auto file = disk_.open(temporary, OpenMode::kReplace);
+  if (file.failed_with(ENOENT)) {
+    TRY(disk_.make_directory(parent_path(temporary)));
+    TRY(disk_.sync_directory(directory_));
+    file = disk_.open(temporary, OpenMode::kReplace);
+  }
+  return std::make_unique<LocalUpload>(disk_, TRY(file), path(name));
+}
+
+Result<std::shared_ptr<const Readable>> LocalStore::open(const std::string& name) {
+  return std::shared_ptr<const Readable>(TRY(disk_.open(path(name), OpenMode::kRead)));
+}
+
+Result<std::vector<DirectoryEntry>> LocalStore::list(const std::string& folder) {
+  auto entries = disk_.list(path(folder));
+  if (entries.failed_with(ENOENT)) return std::vector<DirectoryEntry>();
+  if (entries)
+    std::erase_if(*entries, [](auto& entry) { return entry.name.ends_with(kUnfinished); });
+  return entries;
+}
+
+Status LocalStore::remove(const std::string& name) {
+  TRY(disk_.remove(path(name)));
+  const Status synced = disk_.sync_directory(parent_path(path(name)));
+  return synced.failed_with(ENOENT) ? Status() : synced;
+}
+
+// A killed writer may have named an object or the folder itself without a sync, hence these.
+Status LocalStore::remove_unfinished(const std::string& folder) {
+  const auto entries = disk_.list(path(folder));
+  if (entries.failed_with(ENOENT)) return {};
+  for (const DirectoryEntry& entry : TRY(entries)) {
+    if (entry.name.ends_with(kUnfinished)) TRY(disk_.remove(path(folder + "/" + entry.name)));
+  }
+  TRY(disk_.sync_directory(path(folder)));
+  return disk_.sync_directory(directory_);
+}
+
+}  // namespace packfs

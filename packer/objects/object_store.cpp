@@ -1,0 +1,25 @@
+#include "packer/objects/object_store.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace packfs {
+
+Status put_object(ObjectStore& store, const std::string& name, std::string_view bytes) {
+  const auto upload = TRY(store.create(name));
+  TRY(upload->append(bytes));
+  return upload->finish();
+}
+
+Status copy_object(const Readable& source, ObjectStore& store, const std::string& name) {
+  constexpr uint64_t kPieceBytes = 4 * kMiB;
+  const uint64_t size = TRY(source.size());
+  const auto upload = TRY(store.create(name));
+  for (uint64_t offset = 0; offset < size; offset += kPieceBytes) {
+    TRY(upload->append(TRY(source.read_exactly(offset, std::min(kPieceBytes, size - offset)))));
+  }
+  return upload->finish();
+}
+
+}  // namespace packfs

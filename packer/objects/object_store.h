@@ -1,0 +1,47 @@
+#pragma once
+
+// Where containers and the timeline live: immutable objects named FOLDER/NAME. Thread-safe.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/disk.h"
+
+namespace packfs {
+
+// An object being written. It is abandoned if destroyed unfinished.
+class Upload {
+ public:
+  virtual ~Upload() = default;
+
+  virtual Status append(std::string_view bytes) = 0;
+  // Makes the object visible and durable, whole. Fails with EEXIST if the name is taken; after
+  // any other failure the object may or may not exist.
+  virtual Status finish() = 0;
+};
+
+class ObjectStore {
+ public:
+  virtual ~ObjectStore() = default;
+
+  virtual Result<std::unique_ptr<Upload>> create(const std::string& name) = 0;
+  // Fails with ENOENT if there is no such object.
+  virtual Result<std::shared_ptr<const Readable>> open(const std::string& name) = 0;
+  // For checking what the store itself holds.
+  virtual Result<std::shared_ptr<const Readable>> open_uncached(const std::string& name) {
+    return open(name);
+  }
+  // Finished objects, sorted, named without the folder. A missing folder is empty.
+  virtual Result<std::vector<DirectoryEntry>> list(const std::string& folder) = 0;
+  // Durable. Succeeds if there is no such object.
+  virtual Status remove(const std::string& name) = 0;
+  // Removes what crashes left of uploads. None may be under way in `folder`.
+  virtual Status remove_unfinished(const std::string& folder) = 0;
+};
+
+Status put_object(ObjectStore& store, const std::string& name, std::string_view bytes);
+// Writes all of `source` as the object `name`.
+Status copy_object(const Readable& source, ObjectStore& store, const std::string& name);
+
+}  // namespace packfs

@@ -1,0 +1,138 @@
+#include "packer/replication/staged_store.h"
+
+#include <set>
+
+#include "base/logging.h"
+#include "packer/format/container_format.h"
+
+namespace packfs {
+namespace {
+
+bool is_container(std::string_view name) { return name.starts_with(container_format::kFolder); }
+
+}  // namespace
+
+// A container that is read from the state directory for as long as it is there.
+class StagedStore::Moving final : public Readable {
+ public:
+  Moving(const std::shared_ptr<const Readable>& local, uint64_t size,
+         std::shared_ptr<ObjectStore> site, std::string object)
+      : local_(local), size_(size), site_(std::move(site)), object_(std::move(object)) {}
+
+  const std::string& name() const override { return object_; }
+  Result<uint64_t> size() const override { return size_; }
+  Result<std::string> read(uint64_t offset, size_t count) const override {
+    if (const auto local = local_.lock()) return local->read(offset, count);
+    std::unique_lock lock(mutex_);
+    std::shared_ptr<const Readable> sent = sent_;
+    lock.unlock();
+    if (!sent) {
+      const auto opened = site_->open(object_);
+      if (opened.failed_with(ENOENT)) return fail(kDamaged, "{} is missing", object_);
+      sent = TRY(opened);
+      const std::lock_guard storing(mutex_);
+      sent_ = sent;
+    }
+    return sent->read(offset, count);
+  }
+
+ private:
+  const std::weak_ptr<const Readable> local_;
+  const uint64_t size_;
+  const std::shared_ptr<ObjectStore> site_;
+  const std::string object_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Readable> sent_;
+};
+
+Result<std::shared_ptr<const Readable>> StagedStore::open(const std::string& name) {
+  if (!is_container(name)) return local_.open(name);
+  {
+    const std::lock_guard lock(mutex_);
+    const auto local = open_.contains(name) ? open_[name] : local_.open(name);
+    if (!local.failed_with(ENOENT)) {
+      const auto file = open_[name] = TRY(local);
+      return std::make_shared<const Moving>(file, TRY(file->size()), site_, name);
+    }
+  }
+  return site_->open(name);
+}
+
+Result<std::shared_ptr<const Readable>> StagedStore::open_uncached(const std::string& name) {
+  auto local = local_.open(name);
+  return is_container(name) && local.failed_with(ENOENT) ? site_->open_uncached(name) : local;
+}
+
+Result<std::vector<DirectoryEntry>> StagedStore::list(const std::string& folder) {
+  const std::lock_guard lock(mutex_);
+  std::vector<DirectoryEntry> entries = TRY(local_.list(folder));
+  if (!is_container(folder)) return entries;
+  std::map<std::string, uint64_t> sizes;
+  for (const DirectoryEntry& entry : entries) sizes[entry.name] = entry.size;
+  for (const auto& [name, size] : sent_) sizes[name.substr(folder.size() + 1)] = size;
+  entries.clear();
+  for (const auto& [name, size] : sizes) entries.push_back({name, size});
+  return entries;
+}
+
+Status StagedStore::remove(const std::string& name) {
+  TRY(local_.remove(name));
+  if (!is_container(name)) return {};
+  const std::lock_guard lock(mutex_);
+  open_.erase(name);
+  sent_.erase(name);
+  doomed_[name] = std::chrono::steady_clock::now();
+  return {};
+}
+
+Status StagedStore::mark_sent(const Container& container) {
+  const std::string name = container_format::object_name(container);
+  {
+    const std::lock_guard lock(mutex_);
+    sent_[name] = container.stored_bytes;
+    if (local_.open(name).failed_with(ENOENT)) return {};
+  }
+  TRY(local_.remove(name));
+  const std::lock_guard lock(mutex_);
+  open_.erase(name);
+  return {};
+}
+
+Status StagedStore::doom_leftovers() {
+  std::set<std::string> leftovers;
+  for (const DirectoryEntry& object : TRY(site_->list(container_format::kFolder))) {
+    if (container_format::parse_name(object.name)) {
+      leftovers.insert(container_format::kFolder + "/" + object.name);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, size] : sent_) {
+    if (leftovers.erase(name) > 0) continue;
+    // A seeming leftover may then hold the only copy.
+    log_error(name + " is missing from the store; run 'packfs check'");
+    return {};
+  }
+  for (const std::string& name : leftovers) {
+    if (local_.open(name).failed_with(ENOENT))
+      doomed_.emplace(name, std::chrono::steady_clock::now());
+  }
+  return {};
+}
+
+std::vector<std::string> StagedStore::doomed_by(Moment moment) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [name, since] : doomed_) {
+    if (since <= moment) names.push_back(name);
+  }
+  return names;
+}
+
+Status StagedStore::remove_doomed(const std::string& name) {
+  TRY(site_->remove(name));
+  const std::lock_guard lock(mutex_);
+  doomed_.erase(name);
+  return {};
+}
+
+}  // namespace packfs

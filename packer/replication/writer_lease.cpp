@@ -1,0 +1,197 @@
+#include "packer/replication/writer_lease.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/compression.h"
+#include "base/logging.h"
+#include "base/random.h"
+#include "packer/engine/storage/log.h"
+#include "packer/format/container_format.h"
+#include "packer/objects/local_store.h"
+#include "packer/objects/remote/connect.h"
+#include "packer/objects/remote/environment.h"
+#include "packer/replication/mirror.h"
+
+namespace packfs {
+namespace {
+
+constexpr uint64_t kLeaseVersion = 1;
+
+Status make_directories(Disk& disk, const std::string& path) {
+  if (!disk.list(path).failed_with(ENOENT)) return {};
+  TRY(make_directories(disk, parent_path(path)));
+  TRY(disk.make_directory(path));
+  return disk.sync_directory(parent_path(path));
+}
+
+Failure unsent_changes(const StoreDirectory& directory, const Error& fenced) {
+  return fail(kFenced,
+              "{}, and {} may hold changes that were never sent; get them with 'packfs export {} "
+              "DEST', then remove that directory",
+              fenced.message, directory.path(), directory.path());
+}
+
+// Makes the state directory anew from the site, or from nothing if that has no store yet.
+Status fetch_state(const StoreDirectory& directory, const RemoteStore& site, RemoteObjects& store,
+                   const LeaseOptions& options) {
+  const bool fresh = TRY(Timeline::list(store)).empty();
+  if (fresh && !TRY(store.list(container_format::kFolder)).empty()) {
+    return fail(kDamaged,
+                "{} has containers and no timeline; if a copy to it stopped, run that again",
+                site.url());
+  }
+  if (fresh && !options.create) return fail(ENOENT, "{} is not a packfs store", site.url());
+  if (fresh) {
+    TRY(directory.clear_state());
+    return directory.initialize(options.now);
+  }
+  const std::string text = TRY(site.read_settings());
+  const uint64_t store_id = TRY(parse_settings_file(text)).store_id;
+  // A writer that we take over from may still be deleting runs that it has merged.
+  while (true) {
+    const auto before = TRY(Timeline::list(store));
+    Status fetched = [&]() -> Status {
+      const Timeline timeline =
+          TRY(Timeline::open(store, store_id, std::make_shared<BlockCache>(0)));
+      TRY(directory.clear_state());
+      LocalStore local(directory.disk(), directory.path());
+      TRY(mirror_timeline(timeline, local, /*in_use=*/false));
+      return {};
+    }();
+    if (fetched) break;
+    if (TRY(Timeline::list(store)) == before) return fetched;
+  }
+  TRY(Log::create(directory.disk(), directory.log_path()));
+  return directory.disk().replace_file(directory.settings_path(), text);
+}
+
+Status settle_in(const StoreDirectory& directory, const RemoteStore& site,
+                 const LeaseOptions& options, bool takes_over, WriterLease& own) {
+  RemoteObjects store(site, own.record, directory.disk(), directory.cache_path(),
+                      Settings().disk_cache_bytes);
+  TRY(fetch_state(directory, site, store, options));
+  LocalStore local(directory.disk(), directory.path());
+  const Timeline timeline = TRY(Timeline::open(local, TRY(directory.read_settings()).store_id,
+                                               std::make_shared<BlockCache>(kMiB)));
+  const Head head = TRY(load_head(timeline));
+  own.sent_commit = head.commit.number;
+  // A copy that was interrupted leaves containers with ids that no commit has taken.
+  for (const DirectoryEntry& object : TRY(store.list(container_format::kFolder))) {
+    const auto name = container_format::parse_name(object.name);
+    if (name && name->id >= head.next_container)
+      own.record.first_id = std::max(own.record.first_id, name->id + 1);
+  }
+  if (takes_over) store.set_epoch(own.record.number);
+  if (takes_over || head.commit.number == 0) {
+    TRY(site.write_settings(own.record, TRY(directory.disk().read_file(directory.settings_path())),
+                            /*even_if_same=*/true));
+    TRY(mirror_timeline(timeline, store, /*in_use=*/false));
+  }
+  if (takes_over) {
+    own.record =
+        TRY(site.begin_epoch(own.record, std::max(head.next_container, head.next_content)));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::optional<WriterLease>> WriterLease::read(const StoreDirectory& directory) {
+  const auto frame = directory.disk().read_file(directory.lease_path());
+  if (frame.failed_with(ENOENT) || frame.failed_with(ENOTDIR)) return std::optional<WriterLease>();
+  const std::string plain = decompress(TRY(frame), kMiB).value_or("");
+  Decoder in(plain);
+  const bool newer = in.varint() > kLeaseVersion;
+  if (auto lease = decode<WriterLease>(in.rest()); lease && !newer) {
+    return std::optional(std::move(*lease));
+  }
+  return fail(EIO, "{} is {}", directory.lease_path(),
+              newer ? "of a newer version; upgrade packfs"
+                    : "damaged; take over from a new state directory");
+}
+
+Status WriterLease::write(const StoreDirectory& directory) const {
+  return directory.disk().replace_file(directory.lease_path(),
+                                       TRY(compress(encode(kLeaseVersion) + encode(*this), 1)));
+}
+
+Result<std::string> default_state_directory(const std::string& url) {
+  if (std::string chosen = variable("PACKFS_STATE"); !chosen.empty()) return chosen;
+  std::string home = variable("XDG_STATE_HOME");
+  if (!home.starts_with('/')) {
+    const passwd* user = getpwuid(geteuid());
+    home = variable("HOME").starts_with('/') || user == nullptr ? variable("HOME") : user->pw_dir;
+    if (home.empty()) return fail(EINVAL, "{} needs a state directory; set PACKFS_STATE", url);
+    home += "/.local/state";
+  }
+  std::string name = url.substr(url.find("://") + 3, 64);
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
+
+  return fmt::format("{}/packfs/{}-{:08x}", home, name, checksum(TRY(place_of(url))) >> 32);
+}
+
+Status prepare_state_directory(const StoreDirectory& directory, const std::string& url) {
+  TRY(make_directories(directory.disk(), directory.path()));
+  if (const auto lease = TRY(WriterLease::read(directory))) {
+    if (lease->url == url) return {};
+    return fail(EINVAL, "{} is the state directory of {}", directory.path(), lease->url);
+  }
+  for (const DirectoryEntry& entry : TRY(directory.disk().list(directory.path()))) {
+    const std::string path = directory.path() + "/" + entry.name;
+    if (entry.name == "lost+found" || path == directory.lock_path() ||
+        path == directory.cache_path() || path.starts_with(directory.lease_path())) {
+      continue;
+    }
+    return fail(ENOTEMPTY, "{} is not a state directory and is not empty (it holds '{}')",
+                directory.path(), printable(entry.name));
+  }
+  return directory.disk().make_directory(directory.path());
+}
+
+Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteStore& site,
+                                  const LeaseOptions& options) {
+  const std::optional<WriterLease> known = TRY(WriterLease::read(directory));
+  WriterLease own =
+      known.value_or(WriterLease{.url = site.url(), .record = {.token = random_number()}});
+  own.place = place_of(site.url()).value_or(site.url());
+  own.released = false;
+  if (own.held) {
+    const Status confirmed = site.confirm(own.record);
+    if (confirmed.failed_with(kFenced)) return unsent_changes(directory, confirmed.error());
+    if (!confirmed)
+      log_warning(confirmed.error().message + "; changes will wait here until it answers");
+    return own;
+  }
+
+  const WriterRecord last = TRY(site.last_writer());
+  if (last.number == 0 && !options.create)
+    return fail(ENOENT, "{} is not a packfs store", site.url());
+  const bool ours = last.token == own.record.token;
+  const bool released = last.kind == WriterRecord::Kind::kRelease;
+  if (!released && !ours && !options.take_over) {
+    return fail(
+        EBUSY,
+        "{} is in use by {}; a store has one writer at a time. If that one is gone for good, "
+        "mount with -o take-over",
+        site.url(), printable(last.holder));
+  }
+  const bool current =
+      ours && last.number == own.record.number + (released ? 1 : 0) && directory.is_store();
+  // A claim that we make and then forget must still be known as ours.
+  TRY(own.write(directory));
+  own.record = TRY(site.claim(last, WriterRecord::Kind::kClaim, own.record.token, options.purpose));
+  if (!current) {
+    const Status settled = settle_in(directory, site, options, !released, own);
+    if (!settled && released) log_failure(site.release(own.record));
+    TRY(settled);
+  }
+  own.held = true;
+  TRY(own.write(directory));
+  return own;
+}
+
+}  // namespace packfs

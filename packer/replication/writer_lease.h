@@ -1,0 +1,44 @@
+#pragma once
+
+// What ties a state directory to its remote store. But for this, and for the containers that have
+// been sent, a state directory is a local store.
+
+#include "packer/engine/storage/store_directory.h"
+#include "packer/replication/remote_store.h"
+
+namespace packfs {
+
+struct WriterLease {
+  std::string url;
+  std::string place;    // as place_of gave it last
+  WriterRecord record;  // our last claim; its token is chosen before the first
+  // If not, the site has all that is here, and the state directory is only a cache.
+  bool held = false;
+  bool released = false;  // known to be free for other writers
+  uint64_t sent_commit = 0;
+
+  PACKFS_FIELDS(url, place, record, held, released, sent_commit)
+
+  // Nothing for a local store.
+  static Result<std::optional<WriterLease>> read(const StoreDirectory& directory);
+  Status write(const StoreDirectory& directory) const;
+};
+
+// PACKFS_STATE, or a directory under XDG_STATE_HOME.
+Result<std::string> default_state_directory(const std::string& url);
+// Makes it if it is missing. Refuses one that holds anything else, untouched.
+Status prepare_state_directory(const StoreDirectory& directory, const std::string& url);
+
+struct LeaseOptions {
+  bool create = false;
+  bool take_over = false;
+  std::string purpose;
+  Time now;
+};
+
+// Becomes the site's one writer, and leaves the locked state directory at its last commit. One that
+// is still the writer, as after a crash, needs no network. Fails with EBUSY if another is.
+Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteStore& site,
+                                  const LeaseOptions& options);
+
+}  // namespace packfs

@@ -1,0 +1,261 @@
+#include "packer/transfer/import_committer.h"
+
+#include <algorithm>
+
+#include "index/tree/tree_editor.h"
+#include "packer/transfer/item_comparison.h"
+
+namespace packfs {
+namespace {
+
+// Bounds the memory of a commit, and the time that other writers wait for it.
+constexpr uint64_t kCommitMemoryBytes = 16 * kMiB;
+
+template <class ArrivalType>
+auto fields_of(ArrivalType& arrival) {
+  auto& item = arrival.item;
+  return std::tie(item.path, item.mode, item.uid, item.gid, item.atime, item.mtime, item.size,
+                  item.device, item.target, item.link_to, arrival.extents, arrival.same_bytes_as);
+}
+
+// Puts arrivals into one draft.
+class ImportCommitter {
+ public:
+  ImportCommitter(Overlay& overlay, Time time, Existing rule, InodeSet& taken, Placed& placed)
+      : overlay_(overlay),
+        tree_(overlay),
+        time_(time),
+        rule_(rule),
+        taken_(taken),
+        placed_(placed) {}
+
+  // Returns whether its contents are in the tree now.
+  Result<bool> put(const Arrival& arrival) {
+    const Item& item = arrival.item;
+    std::optional<Inode> linked;
+    if (item.link_to) {
+      const auto found = tree_.resolve(*item.link_to);
+      if (!found.failed_with(ENOENT)) linked = TRY(found);
+      if (!linked || linked->is_directory() || !taken_.contains(linked->ino)) {
+        return refuse(item, fmt::format("it is a hard link to '{}', which was not imported",
+                                        printable(*item.link_to)));
+      }
+    }
+    if (item.path.empty()) {
+      TRY(leave_directory());
+      return update(item, TRY(tree_.inode(kRootIno)));
+    }
+    if (!TRY(enter_directory(directory_of(item.path)))) {
+      return refuse(item, "the store has a file in place of one of its directories");
+    }
+    const std::string name(base_name(item.path));
+    const auto entry = TRY(tree_.find_entry(directory_->ino, name));
+    if (arrival.same_bytes_as != 0 &&
+        (!entry || entry->ino != arrival.same_bytes_as ||
+         (!S_ISDIR(item.mode) && !seems_same_file(item, TRY(tree_.inode(entry->ino)))))) {
+      return refuse(item, "its copy in the store changed meanwhile");
+    }
+    if (entry) {
+      const Inode present = TRY(tree_.inode(entry->ino));
+      if (linked && linked->ino == present.ino) return count(placed_.report.unchanged);
+      if (arrival.same_bytes_as != 0 || (present.is_directory() && S_ISDIR(item.mode))) {
+        return update(item, present);
+      }
+      const auto takes = takes_name(item, present, rule_, taken_);
+      if (!takes) return refuse(item, takes.error().message);
+      if (!*takes) return count(placed_.report.skipped);
+    }
+    if (linked && linked->links >= kMaxHardLinks) return refuse(item, "it has too many hard links");
+
+    if (entry) {
+      const bool was_directory = TRY(tree_.inode(entry->ino)).is_directory();
+      TRY(apply(change::Remove{directory_->ino, name, was_directory}));
+    }
+    if (!S_ISDIR(item.mode)) ++(entry ? placed_.report.replaced : placed_.report.created);
+    if (linked) {
+      TRY(apply(change::HardLink{linked->ino, directory_->ino, name}));
+      return false;
+    }
+    Inode inode = TRY(set_attributes(item, TRY(create(directory_->ino, name, item))));
+    for (const Extent& extent : arrival.extents) TRY(tree_.place(inode, extent));
+    tree_.save(inode);
+    placed_.report.bytes += inode.allocated;
+    return true;
+  }
+
+  // A directory of the source keeps its mtime, though it gains entries.
+  Status leave_directory() {
+    const auto left = std::exchange(directory_, std::nullopt);
+    if (left && taken_.contains(left->ino) && TRY(tree_.inode(left->ino)).mtime != left->mtime) {
+      TRY(apply(change::SetAttributes{.ino = left->ino, .mtime = left->mtime}));
+    }
+    return {};
+  }
+
+ private:
+  Result<Inode> apply(Change change) { return apply_change(overlay_, time_, change); }
+
+  static bool count(uint64_t& counter) {
+    ++counter;
+    return false;
+  }
+
+  bool refuse(const Item& item, std::string cause) {
+    placed_.failures.emplace_back(item.path, std::move(cause));
+    return false;
+  }
+
+  // Makes the directories that are missing. False if something else is in the way.
+  Result<bool> enter_directory(std::string_view path) {
+    if (directory_ && path == directory_path_) return true;
+    TRY(leave_directory());
+    Ino ino = kRootIno;
+    for (const std::string_view name : split(path, '/')) {
+      const auto entry = TRY(tree_.find_entry(ino, name));
+      directory_ = entry ? std::nullopt : std::optional(TRY(tree_.inode(ino)));
+      if (directory_ && !directory_->is_directory()) break;
+      const Item made_up{.mode = S_IFDIR | 0755, .uid = geteuid(), .gid = getegid()};
+      ino = entry ? entry->ino : TRY(create(ino, std::string(name), made_up)).ino;
+      TRY(leave_directory());
+    }
+    directory_ = TRY(tree_.inode(ino));
+    directory_path_ = path;
+    if (!directory_->is_directory()) directory_.reset();
+    return directory_.has_value();
+  }
+
+  Result<Inode> create(Ino parent, const std::string& name, const Item& item) {
+    Inode made = TRY(apply(change::Create{parent, name, item.mode, item.uid, item.gid, 0,
+                                          item.device, item.target, /*inherit=*/false}));
+    taken_.add(made.ino);
+    return made;
+  }
+
+  Result<bool> update(const Item& item, const Inode& present) {
+    if (present.is_directory() && !taken_.contains(present.ino) &&
+        (rule_ == Existing::kSkip || rule_ == Existing::kFail) && present.size > 0) {
+      return false;
+    }
+    taken_.add(present.ino);
+    TRY(set_attributes(item, present));
+    return !present.is_directory() && count(placed_.report.updated);
+  }
+
+  Result<Inode> set_attributes(const Item& item, const Inode& inode) {
+    for (const std::string& name : TRY(tree_.xattr_names(inode))) {
+      TRY(apply(change::SetXattr{inode.ino, name}));
+    }
+    for (const auto& [name, value] : item.xattrs)
+      TRY(apply(change::SetXattr{inode.ino, name, value}));
+    const bool resizes = inode.is_file() && inode.size == 0 && item.size > 0;
+    return apply(change::SetAttributes{inode.ino, item.mode, item.uid, item.gid,
+                                       resizes ? std::optional(item.size) : std::nullopt,
+                                       item.atime, item.mtime});
+  }
+
+  Overlay& overlay_;
+  TreeEditor tree_;
+  const Time time_;
+  const Existing rule_;
+  InodeSet& taken_;
+  Placed& placed_;
+  std::optional<Inode> directory_;  // as it was when entered
+  std::string directory_path_;
+};
+
+struct Use {
+  const PackedContainer* container;
+  const PackedContent* packed;
+};
+
+// Ids rise from each content to the next, through all containers.
+Use find_content(const Batch& batch, ContentId id) {
+  const PackedContainer& container = **std::ranges::partition_point(
+      batch.containers, [&](const auto& each) { return each->record.last_content < id; });
+  return {&container, &*std::ranges::lower_bound(container.contents, id, {}, &PackedContent::id)};
+}
+
+Status read_back(Volume& volume, std::span<const Use> uses) {
+  const State::Pointer state = volume.catalog().state();
+  ContentReader reader(volume.catalog().store(), 8 * kMiB, /*decode_ahead=*/false);
+  for (const Use& use : uses) {
+    const auto content = TRY(find_record<Content>(*state, content_key(use.packed->id)));
+    if (content) TRY(reader.read(*state, *content));  // else a later item has replaced it
+  }
+  return {};
+}
+
+}  // namespace
+
+void Arrival::encode_to(std::string& out) const {
+  std::apply([&](const auto&... field) { (packfs::encode_to(out, field), ...); }, fields_of(*this));
+  put_varint(out, item.xattrs.size());
+  for (const auto& [name, value] : item.xattrs) (out += encode(name)) += encode(value);
+}
+
+Arrival Arrival::decode_from(Decoder& in) {
+  Arrival arrival;
+  std::apply([&](auto&... field) { (packfs::decode_from(in, field), ...); }, fields_of(arrival));
+  for (uint64_t left = in.varint(); left > 0; --left) {
+    const std::string name(in.bytes(in.varint()));
+    arrival.item.xattrs[name] = in.bytes(in.varint());
+  }
+  return arrival;
+}
+
+void InodeSet::add(Ino ino) {
+  const std::lock_guard lock(mutex_);
+  pages_[ino / kPageInodes].set(ino % kPageInodes);
+}
+
+bool InodeSet::contains(Ino ino) const {
+  const std::lock_guard lock(mutex_);
+  const auto page = pages_.find(ino / kPageInodes);
+  return page != pages_.end() && page->second.test(ino % kPageInodes);
+}
+
+Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
+                        const InodeSet& taken) {
+  // Of a name that the source repeats, the last wins.
+  const bool repeated = present.links == 1 && taken.contains(present.ino);
+  if (!repeated && rule == Existing::kFail)
+    return fail(EEXIST, "the store has another by this name");
+  if (!repeated && rule == Existing::kSkip) return false;
+  if (!repeated && rule == Existing::kNewer && item.mtime <= present.mtime) return false;
+  if (present.is_directory() && present.size > 0) {
+    return fail(ENOTEMPTY, "the store has a directory by this name, which is not empty");
+  }
+  return true;
+}
+
+Status place(Volume& volume, const Batch& batch, const ImportOptions& options, InodeSet& taken,
+             Placed& placed) {
+  for (Decoder in(batch.arrivals); !in.rest().empty();) {
+    Placed drafted = placed;
+    std::vector<Use> uses;
+    const auto edit = [&](Overlay& overlay, Time time) -> Status {
+      ImportCommitter placer(overlay, time, options.existing, taken, drafted);
+      while (!in.rest().empty() && overlay.memory_bytes() < kCommitMemoryBytes) {
+        const Arrival arrival = Arrival::decode_from(in);
+        if (!TRY(placer.put(arrival))) continue;
+        for (const Extent& extent : arrival.extents)
+          uses.push_back(find_content(batch, extent.content));
+      }
+      return placer.leave_directory();
+    };
+    const auto add_contents = [&](CommitBuilder& draft) -> Status {
+      const PackedContainer* last = nullptr;
+      for (const Use& use : uses) {
+        if (std::exchange(last, use.container) != use.container) TRY(draft.add(last->record));
+        draft.add(*use.packed);
+      }
+      return {};
+    };
+    TRY(volume.commit_changes(CommitKind::kImport, /*dry_run=*/false, edit, add_contents));
+    placed = std::move(drafted);
+    if (options.read_back) TRY(read_back(volume, uses));
+  }
+  return {};
+}
+
+}  // namespace packfs

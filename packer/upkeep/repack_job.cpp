@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "packer/upkeep/repack.h"
+
+namespace packfs {
+namespace {
+
+struct Item {
+  Cookie cookie;
+  Ino owner;  // 0 if the content has no name
+  uint64_t file_offset;
+  ContentId id;
+
+  auto operator<=>(const Item&) const = default;
+};
+
+class Job {
+ public:
+  Job(const RepackJob& job, Repacker& repacker) : job_(job), repacker_(repacker) {}
+
+  Status run() {
+    for (const Container& known :
+         TRY(all_records<Container>(repacker_.state(), keys::kContainers))) {
+      if (known.needed_weight() >= repacker_.settings().partition_bytes) {
+        repacker_.partitions().establish(known.partition);
+      }
+    }
+    TRY(gather());
+    repacker_.begin(bytes_per_weight(job_.inputs));
+    for (const std::string_view directory : repacker_.partitions().packing_order(items_)) {
+      std::vector<Item> items = std::move(items_.find(directory)->second);
+      std::ranges::sort(items);
+      for (auto first = items.begin(); first != items.end();) {
+        const auto end = std::find_if(first, items.end(),
+                                      [&](auto& item) { return item.owner != first->owner; });
+        TRY(move_file({first, end}));
+        first = end;
+      }
+    }
+    return repacker_.finish(job_.inputs);
+  }
+
+ private:
+  // The content map is the one truth about what a container holds, so nothing can be overlooked.
+  Status gather() {
+    std::vector<Container> inputs = job_.inputs;
+    std::ranges::sort(inputs, {}, &Container::first_content);
+    std::set<ContainerId> ids;
+    for (const Container& input : inputs) ids.insert(input.id);
+    ContentId next = 0;
+    for (const Container& input : inputs) {
+      const auto visit = [&](std::string_view key, std::string_view value) -> Result<bool> {
+        const ContentId id = keys::number_after(keys::kContents, key);
+        if (id > input.last_content) return false;
+        const Content content = TRY(decode<Content>(value));
+        if (ids.contains(content.container)) TRY(add_item(id, content));
+        return true;
+      };
+      TRY(repacker_.state().scan(keys::kContents, content_key(std::max(next, input.first_content)),
+                                 visit));
+      next = std::max(next, input.last_content + 1);
+    }
+    return {};
+  }
+
+  Status add_item(ContentId id, const Content& content) {
+    const auto owner =
+        content.references > 0 ? TRY(repacker_.tree().find_inode(content.owner)) : std::nullopt;
+    const bool named = owner && owner->links > 0;
+    const std::string directory =
+        named ? TRY(repacker_.paths().directory(owner->link.parent))
+              : std::string(directory_of(container_format::unnamed_path(id)));
+    repacker_.expect(directory, content.size);
+    items_[directory].push_back(
+        named ? Item{owner->link.cookie, owner->ino, content.file_offset, id} : Item{0, 0, 0, id});
+    return {};
+  }
+
+  // A file keeps a member under its own name if all of it moves together.
+  Status move_file(std::span<const Item> items) {
+    if (items.front().owner != 0) {
+      const Inode inode = TRY(repacker_.tree().inode(items.front().owner));
+      if (inode.tail_extents + 1 == items.size() &&
+          (items.size() == 1 || inode.size <= repacker_.settings().block_bytes / 4)) {
+        const std::vector<Extent> extents = TRY(repacker_.tree().extents(inode));
+        const bool all_here =
+            extents.empty() ? inode.head.content == items.front().id
+                            : std::ranges::equal(extents, items, {}, &Extent::content, &Item::id);
+        if (all_here && TRY(repacker_.is_tidy(inode, extents)) &&
+            TRY(repacker_.add_file(TRY(repacker_.paths().path(inode.link)), inode, extents))) {
+          return {};
+        }
+      }
+    }
+    for (const Item& item : items) TRY(repacker_.move_content(item.id));
+    return {};
+  }
+
+  const RepackJob& job_;
+  Repacker& repacker_;
+  std::map<std::string, std::vector<Item>, std::less<>> items_;  // by directory
+};
+
+}  // namespace
+
+double bytes_per_weight(std::span<const Container> containers) {
+  double bytes = 0;
+  double weight = 1;
+  for (const Container& container : containers) {
+    bytes += static_cast<double>(container.bytes_for(container.needed_weight()));
+    weight += static_cast<double>(container.needed_weight());
+  }
+  return bytes / weight;
+}
+
+Status run_job(const RepackContext& context, const RepackJob& job) {
+  int64_t newest_seconds = 0;
+  for (const Container& input : job.inputs)
+    newest_seconds = std::max(newest_seconds, input.newest_seconds);
+  return context.repack(job.archive, newest_seconds,
+                        [&](Repacker& repacker) { return Job(job, repacker).run(); });
+}
+
+}  // namespace packfs

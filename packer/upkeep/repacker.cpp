@@ -1,0 +1,237 @@
+#include "packer/upkeep/repacker.h"
+
+#include <algorithm>
+
+#include "base/counters.h"
+#include "index/tree/past_table.h"
+#include "index/tree/tree_editor.h"
+#include "packer/upkeep/repack_policy.h"
+
+namespace packfs {
+namespace {
+
+constexpr uint64_t kCacheBytes = 32 * kMiB;
+// Bounds the memory of one commit.
+constexpr size_t kContentsPerCommit = 100'000;
+
+std::vector<Extent> clip_all(std::span<const Extent> extents, uint64_t from, uint64_t until) {
+  std::vector<Extent> clipped;
+  auto extent = std::ranges::partition_point(extents, [&](auto& e) { return e.end() <= from; });
+  for (; extent != extents.end() && extent->offset < until; ++extent) {
+    clipped.push_back(extent->clipped(from, until));
+  }
+  return clipped;
+}
+
+}  // namespace
+
+Repacker::Repacker(Volume& volume, const Compression& compression, bool archive,
+                   int64_t newest_seconds, const Progress& progress, RepackReport& report)
+    : volume_(volume),
+      state_(volume.catalog().state()),
+      settings_(volume.settings()),
+      progress_(progress),
+      report_(report),
+      tree_(*state_),
+      paths_(*state_),
+      partitions_(settings_),
+      reader_(volume.catalog().store(), kCacheBytes, /*decode_ahead=*/false),
+      packer_(volume.catalog(),
+              {state_->commit(), compression, archive, settings_.block_bytes, newest_seconds},
+              partitions_) {}
+
+Status Repacker::load_snapshots() {
+  first_unsnapshotted_ = 0;
+  for (const Snapshot& snapshot : TRY(all_records<Snapshot>(*state_, keys::kSnapshots))) {
+    const PastTable past(state_, snapshot.commit);
+    first_unsnapshotted_ = std::max(first_unsnapshotted_, TRY(Tree(past).totals()).next_id);
+  }
+  return {};
+}
+
+void Repacker::expect(std::string_view directory, uint64_t bytes) {
+  const uint64_t weight = Content{.size = bytes}.weight();
+  partitions_.count(directory, weight);
+  expected_[std::string(partitions_.of(directory))] += weight;
+  total_bytes_ += bytes;
+}
+
+void Repacker::begin(double bytes_per_weight) {
+  for (const auto& [partition, weight] : expected_) {
+    groups_[std::string(partitions_.group(partition))].weight += weight;
+  }
+  for (auto& [name, group] : groups_) {
+    const auto bytes = static_cast<uint64_t>(static_cast<double>(group.weight) * bytes_per_weight);
+    group.weight_per_container = group.weight / containers_for(bytes, settings_.block_bytes) + 1;
+  }
+}
+
+Status Repacker::make_room(std::string_view directory, uint64_t bytes) {
+  const auto group = groups_.find(partitions_.group(directory));
+  if (group != groups_.end() && packer_.weight() >= group->second.weight_per_container) {
+    TRY(packer_.end_container());
+  }
+  TRY(packer_.make_room(directory, bytes));
+  return commit_ended();
+}
+
+Status Repacker::count(uint64_t bytes) {
+  counters.repacked_bytes.add(bytes);
+  report_.moved_bytes += bytes;
+  done_bytes_ += bytes;
+  return progress_("repacking", done_bytes_, total_bytes_);
+}
+
+Result<bool> Repacker::is_tidy(const Inode& inode, std::span<const Extent> extents) const {
+  if (extents.empty()) return inode.head.sealed() && (!inode.is_file() || inode.size == 0);
+  uint64_t end = 0;
+  for (const Extent& extent : extents) {
+    if (extent.offset != end || !extent.sealed()) return false;
+    const Content content = TRY(load_content(*state_, extent.content));
+    if (content.size != extent.length || content.references != 1) return false;
+    end = extent.end();
+  }
+  return end == inode.size;
+}
+
+ContentId Repacker::note_fold(const Inode& inode, std::span<const Extent> extents, uint64_t from,
+                              uint64_t until) {
+  const ContentId id = volume_.catalog().new_content_id();
+  folds_[id] = {inode.ino, inode.size, {from, until - from, id}, clip_all(extents, from, until)};
+  return id;
+}
+
+Result<std::string> Repacker::read_piece(std::span<const Extent> extents, const Extent& piece,
+                                         bool tidy) {
+  if (tidy) return reader_.read(*state_, TRY(load_content(*state_, piece.content)));
+  return reader_.read({state_}, extents, piece.offset, piece.end());
+}
+
+Result<bool> Repacker::add_file(const std::string& path, const Inode& inode,
+                                std::span<const Extent> extents) {
+  const uint64_t size = inode.is_file() ? inode.size : 0;
+  const bool tidy =
+      TRY(is_tidy(inode, extents)) &&
+      (extents.size() <= size / kMaxContentBytes + settings_.fold_extents || !may_fold(inode.ino));
+  std::vector<Extent> pieces;
+  if (tidy) {
+    pieces.assign(extents.begin(), extents.end());
+    if (pieces.empty()) pieces.push_back(inode.head);
+  }
+  for (uint64_t at = 0; !tidy && (at < size || pieces.empty()); at += kMaxContentBytes) {
+    pieces.push_back({at, std::min(kMaxContentBytes, size - at)});
+  }
+  // A member cannot be taken back, so all of it is read once before it is begun.
+  std::string first;
+  for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
+    auto bytes = read_piece(extents, *piece, tidy);
+    if (bytes.failed_with(kDamaged)) return false;
+    first = TRY(std::move(bytes));
+    TRY(count(0));
+  }
+
+  TRY(make_room(directory_of(path), size));
+  TRY(packer_.begin_file(path, inode, size));
+  for (const Extent& piece : pieces) {
+    const std::string bytes =
+        piece.offset == 0 ? std::exchange(first, {}) : TRY(read_piece(extents, piece, tidy));
+    const ContentId id =
+        tidy ? piece.content : note_fold(inode, extents, piece.offset, piece.end());
+    TRY(packer_.add_content(id, bytes, inode.ino, piece.offset));
+    TRY(count(bytes.size()));
+  }
+  for (const Link link : TRY(tree_.links(inode))) {
+    if (link != inode.link) TRY(packer_.add_hard_link(TRY(paths_.path(link)), inode, path));
+  }
+  return true;
+}
+
+Status Repacker::move_content(ContentId id) {
+  const Content content = TRY(load_content(*state_, id));
+  const auto owner = content.references > 0 ? TRY(tree_.find_inode(content.owner)) : std::nullopt;
+  const bool named = owner && owner->links > 0;
+  const std::string path =
+      named ? TRY(paths_.path(owner->link)) : container_format::unnamed_path(id);
+  const auto bytes = reader_.read(*state_, content);
+  if (bytes.failed_with(kDamaged)) {
+    report_.damage.push_back({named ? path : "", bytes.error().message});
+    report_.damaged_containers.insert(content.container);
+    return {};
+  }
+  if (!bytes) return fail(bytes.error());
+  TRY(make_room(directory_of(path), content.size));
+  if (named && owner->is_file()) {
+    TRY(packer_.add_part({path, id, content.file_offset}, *owner, *bytes));
+  } else {
+    TRY(packer_.begin_file(path, named ? *owner : Inode{.mode = S_IFREG | 0600}, content.size));
+    TRY(packer_.add_content(id, *bytes, content.owner, content.file_offset));
+  }
+  return count(content.size);
+}
+
+Status Repacker::fold_range(const std::string& path, const Inode& inode,
+                            std::span<const Extent> extents, uint64_t from, uint64_t until) {
+  const auto bytes = reader_.read({state_}, extents, from, until);
+  if (bytes.failed_with(kDamaged)) {
+    report_.damage.push_back({path, bytes.error().message});
+    return {};
+  }
+  if (!bytes) return fail(bytes.error());
+  TRY(make_room(directory_of(path), bytes->size()));
+  TRY(packer_.add_part({path, note_fold(inode, extents, from, until), from}, inode, *bytes));
+  return count(bytes->size());
+}
+
+Status Repacker::add_directory(const std::string& path, const Inode& inode) {
+  return packer_.begin_file((path.empty() ? "." : path) + "/", inode, 0);
+}
+
+Status Repacker::commit_content(CommitBuilder& draft, const PackedContent& packed) const {
+  const auto found = folds_.find(packed.id);
+  if (found == folds_.end()) return draft.move(packed);
+  const Fold& fold = found->second;
+  const auto [from, until] = std::pair(fold.extent.offset, fold.extent.end());
+  TreeEditor tree(draft.overlay());
+  auto inode = TRY(tree.find_inode(fold.ino));
+  const bool unchanged =
+      inode && (inode->size == fold.file_size || (from < until && until <= inode->size)) &&
+      clip_all(TRY(tree.extents(*inode, from, until)), from, until) == fold.replaced;
+  if (!unchanged) return {};
+  draft.add(packed);
+  TRY(tree.place(*inode, fold.extent));
+  tree.save(*inode);
+  return {};
+}
+
+Status Repacker::commit_ended() {
+  for (const PackedContainer& packed : packer_.take()) {
+    std::span<const PackedContent> rest = packed.contents;
+    do {
+      const auto slice = rest.first(std::min(rest.size(), kContentsPerCommit));
+      rest = rest.subspan(slice.size());
+      TRY(volume_.commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
+        TRY(draft.add(packed.record));
+        for (const PackedContent& content : slice) TRY(commit_content(draft, content));
+        return {};
+      }));
+    } while (!rest.empty());
+    for (const PackedContent& content : packed.contents) folds_.erase(content.id);
+    report_.written_bytes += packed.record.stored_bytes;
+    ++report_.written_containers;
+    TRY(volume_.wait_for_uploads([&] { return count(0); }));
+  }
+  return {};
+}
+
+Status Repacker::finish(std::span<const Container> inputs) {
+  TRY(packer_.end_container());
+  TRY(commit_ended());
+  return volume_.commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
+    for (const Container& input : inputs) {
+      if (input.weight == 0) TRY(draft.review(input.id));
+    }
+    return {};
+  });
+}
+
+}  // namespace packfs

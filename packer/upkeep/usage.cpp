@@ -1,0 +1,49 @@
+#include "packer/upkeep/usage.h"
+
+#include <algorithm>
+
+namespace packfs {
+
+Result<Usage> recorded_usage(Volume& volume) {
+  const State::Pointer state = volume.catalog().state();
+  Usage usage;
+  usage.totals = TRY(volume.view().tree().totals());
+  usage.last_commit = state->head().commit;
+  usage.unsealed_bytes = volume.unsealed().bytes;
+  usage.block_bytes = volume.settings().block_bytes;
+
+  for (const Container& container : TRY(all_records<Container>(*state, keys::kContainers))) {
+    ++usage.containers;
+    ++usage.containers_by_quarter[std::min<uint64_t>(
+        3, 4 * container.stored_bytes / usage.block_bytes)];
+    const uint64_t history = container.bytes_for(container.history_weight);
+    const uint64_t dead = container.bytes_for(container.weight - container.needed_weight());
+    usage.history_bytes += history;
+    usage.dead_bytes += dead;
+    usage.live_bytes += container.stored_bytes - history - dead;
+  }
+  return usage;
+}
+
+Result<Usage> measure_usage(Volume& volume) {
+  Usage usage = TRY(recorded_usage(volume));
+  const uint64_t recorded_bytes = usage.stored_bytes();
+  uint64_t listed_bytes = 0;
+  for (const DirectoryEntry& object :
+       TRY(volume.catalog().store().list(container_format::kFolder))) {
+    ++usage.backend_objects;
+    listed_bytes += object.size;
+  }
+  // Retired containers that a reader still pins.
+  usage.dead_bytes += listed_bytes - std::min(listed_bytes, recorded_bytes);
+  for (const DirectoryEntry& object : TRY(volume.catalog().store().list(run_format::kFolder))) {
+    ++usage.backend_objects;
+    usage.timeline_bytes += object.size;
+  }
+  const StoreDirectory& directory = volume.directory();
+  usage.log_bytes = directory.disk().bytes_in(directory.log_path());
+  usage.index_bytes = directory.disk().bytes_in(directory.index_path());
+  return usage;
+}
+
+}  // namespace packfs

@@ -1,0 +1,125 @@
+#include "packer/history/feed.h"
+#include "packer/history/when.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/support/feed_consumer.h"
+#include "tools/commands/support/report.h"
+
+namespace packfs {
+namespace {
+
+constexpr std::array<std::string_view, 4> kEventKinds{"created", "modified", "renamed", "deleted"};
+constexpr std::array<std::string_view, 4> kTypes{"file", "directory", "symlink", "other"};
+
+std::string format_event(const Arguments& arguments, const Commit& commit, const Event& event) {
+  const std::string_view kind = kEventKinds.at(static_cast<size_t>(event.kind));
+  const bool renamed = event.kind == Event::Kind::kRenamed;
+  const bool directory = event.type == Event::Type::kDirectory;
+  if (arguments.has("--null")) {
+    if (arguments.has("--with-deleted"))
+      return (renamed ? event.from + '\0' : "") + event.path + '\0';
+    return directory || event.kind == Event::Kind::kDeleted ? "" : event.path + '\0';
+  }
+  if (!arguments.has(kJson.name)) {
+    return fmt::format("{}\t{}{}{}\n", kind, renamed ? printable(event.from) + "\t" : "",
+                       printable(event.path), directory ? "/" : "");
+  }
+  Json json;
+  json.number("commit", commit.number)
+      .text("time", format_time(commit.time))
+      .text("change", kind)
+      .text("type", kTypes.at(static_cast<size_t>(event.type)))
+      .text("path", event.path);
+  if (renamed) json.text("from", event.from);
+  return json.line();
+}
+
+Result<FeedQuery> query_from(const Session& session) {
+  const Arguments& arguments = session.arguments;
+  const State::Pointer state = session.volume.catalog().state();
+  const auto when = [&](std::string_view name) {
+    return as_usage(resolve_when(*state, arguments.get(name), session.volume.now(),
+                                 /*as_start=*/name == "--since"));
+  };
+  FeedQuery query{
+      .filter = {TRY(session.path()), arguments.all("--include"), arguments.all("--exclude")}};
+  query.progress = progress_on(session.console);
+  if (arguments.has("--exclude-temporary")) query.filter.exclude_temporary();
+  if (arguments.has("--settled"))
+    query.settled_seconds = TRY(as_usage(parse_duration(arguments.get("--settled"))));
+  if (arguments.has("--until")) query.until = TRY(when("--until"));
+  if (arguments.has(kPositionArgument)) {
+    query.after = TRY(parse_feed_position(*state, arguments.get(kPositionArgument)));
+  } else if (arguments.has("--since")) {
+    const auto since = when("--since");
+    // A time before all known commits is before the feed as well.
+    query.after = since.failed_with(ERANGE) && arguments.has("--catch-up") ? 0 : TRY(since);
+    if (query.until < query.after) return fail(kWrongUsage, "--until is before --since");
+  }
+  return query;
+}
+
+Result<int> run_changes(Session& session) {
+  const Arguments& arguments = session.arguments;
+  const FeedQuery query = TRY(query_from(session));
+  BufferedOutput output(session.console);
+  const auto print = [&](const Commit& commit, const Event& event) {
+    return output.add(format_event(arguments, commit, event));
+  };
+  const bool lists_all = arguments.has("--all") && !arguments.has(kPositionArgument);
+  auto reached = lists_all ? list_born_since(session.volume, query, print)
+                           : read_feed(session.volume, query, print);
+  if (reached.failed_with(ERANGE)) {
+    if (!arguments.has("--catch-up")) {
+      return fail(
+          ERANGE,
+          "{}. With --catch-up it lists the live files born since then, but deletions are lost",
+          reached.error().message);
+    }
+    session.console.complain(
+        "catching up from the live files; deletions in the gap are not listed");
+    reached = list_born_since(session.volume, query, print);
+  }
+  const std::string position = TRY(feed_position(*session.volume.catalog().state(), TRY(reached)));
+  TRY(output.flush());
+  session.console.reached(position);
+  return 0;
+}
+
+}  // namespace
+
+Command changes_command() {
+  using enum Parameter::Kind;
+  return {
+      .name = "changes",
+      .summary = "List what was created, modified, renamed and deleted",
+      .example = "packfs changes ./landing events --cursor events.cursor --all --exclude-temporary",
+      .parameters =
+          {kTarget,
+           {kOptional, "PATH", "only below this directory"},
+           {kOption, "--since", std::string(kWhenHelp), "WHEN"},
+           {kOption, "--until", "stop at this commit", "WHEN"},
+           {kFlag, "--all", "start with a listing of the whole tree"},
+           {kFlag, "--follow", "go on with new commits until interrupted"},
+           {kOption, "--cursor", "resume from this file, and advance it after printing", "FILE"},
+           {kFlag, "--peek", "do not advance the cursor until --ack"},
+           {kFlag, "--ack", "advance the cursor past what --peek printed"},
+           {kFlag, "--catch-up", "if the feed does not reach back, list the files born since"},
+           {kOption, "--include", "only files that match; may be repeated", "PATTERN"},
+           {kOption, "--exclude", "nothing that matches; may be repeated", "PATTERN"},
+           {kFlag, "--exclude-temporary",
+            "exclude .* *.filepart *.part *.tmp *._COPYING_ _temporary/"},
+           {kOption, "--settled", "hold back files until they are unchanged for this long",
+            "DURATION"},
+           {kFlag, "--json", "JSON Lines"},
+           {kFlag, "--null", "only the names of new and changed files, each ended by NUL"},
+           {kFlag, "--with-deleted", "with --null: directories and names that are gone, too"}},
+      .on_store = run_changes,
+      .access =
+          [](const Arguments& given) {
+            return given.has("--settled") ? Access::kRead : Access::kReadCommitted;
+          },
+      .around = consume_feed,
+      .open_to_feed_group = true};
+}
+
+}  // namespace packfs

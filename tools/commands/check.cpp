@@ -1,0 +1,55 @@
+#include "packer/integrity/check.h"
+
+#include "packer/objects/remote/connect.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/support/report.h"
+
+namespace packfs {
+namespace {
+
+Result<int> print(Console& console, const Arguments& arguments, const CheckReport& found) {
+  const bool sound = found.damage.empty();
+  Json json;
+  json.flag("sound", sound)
+      .number("files", found.files)
+      .number("bytes_read", found.bytes)
+      .objects("damage", damage_as_json(found.damage));
+  const std::string text =
+      fmt::format("checked {} files and read {}: {}\n", found.files, format_size(found.bytes),
+                  sound ? "no damage" : "damage found; 'packfs repair' mends what can be");
+  return report(console, arguments, json, damage_as_text("damaged", found.damage) + text,
+                sound ? 0 : 1);
+}
+
+Result<int> run_check(Session& session) {
+  return print(
+      session.console, session.arguments,
+      TRY(check(session.volume, session.arguments.has("--data"), progress_on(session.console))));
+}
+
+Result<int> check_alone(const Arguments& arguments, Console& console) {
+  const std::string store = TRY(store_of(arguments.get(kTarget.name)));
+  auto volume = Volume::open(store, {.holder = "packfs check"});
+  if (volume.failed_with(EROFS) || volume.failed_with(EACCES) ||
+      (is_url(store) && volume.failed_with(EBUSY)))
+    volume = Volume::open(store, {.read_only = true});
+  if (volume.failed_with(kDamaged))
+    return print(console, arguments, {.damage = {{"", volume.error().message}}});
+  const auto opened = TRY(std::move(volume));
+  Session session{*opened, console, arguments};
+  return close_after(*opened, run_check(session), console);
+}
+
+}  // namespace
+
+Command check_command() {
+  return {
+      .name = "check",
+      .summary = "Verify a store, and name the files that are damaged",
+      .example = "packfs check ./store --data",
+      .parameters = {kTarget, {Parameter::Kind::kFlag, "--data", "read every byte, too"}, kJson},
+      .on_store = run_check,
+      .alone = check_alone};
+}
+
+}  // namespace packfs

@@ -1,0 +1,103 @@
+#include "tools/commands/commands.h"
+
+#include <algorithm>
+
+#include "fusefs/mountpoint.h"
+#include "tools/cli/parser.h"
+#include "tools/cli/terminal.h"
+#include "tools/daemon/control.h"
+
+namespace packfs {
+namespace {
+
+Result<const Command*> find_command(const std::string& name) {
+  const auto found = std::ranges::find(all_commands(), name, &Command::name);
+  if (found == all_commands().end()) {
+    return fail(ENOTSUP, "the daemon does not know '{}'; mount the store again", printable(name));
+  }
+  return &*found;
+}
+
+int exit_status(const Result<int>& outcome, Console& console) {
+  if (outcome) return *outcome;
+  console.complain(outcome.error().message);
+  return outcome.error().code == kWrongUsage ? 2 : 1;
+}
+
+Result<int> run_embedded(const Command& command, const std::string& store,
+                         const Arguments& arguments, Console& console) {
+  const Access access = arguments.has(kDryRun.name) ? Access::kRead : command.access(arguments);
+  const auto volume = TRY(Volume::open(store, {.create = access == Access::kCreate,
+                                               .read_only = access < Access::kWrite,
+                                               .committed_only = access == Access::kReadCommitted,
+                                               .holder = "packfs " + command.name}));
+  Session session{*volume, console, arguments};
+  return close_after(*volume, command.on_store(session), console);
+}
+
+Result<int> dispatch(const Arguments& arguments, Console& console) {
+  const Command& command = *TRY(find_command(arguments.command));
+  if (command.on_store == nullptr) return command.alone(arguments, console);
+  const std::string store = TRY(store_of(arguments.get(kTarget.name)));
+  if (const auto status = TRY(run_in_daemon(store, encode(arguments), console))) return *status;
+  if (command.alone != nullptr) return command.alone(arguments, console);
+  return run_embedded(command, store, arguments, console);
+}
+
+// People take any path in a mount for a TARGET.
+std::string hint_for_target(const Arguments& arguments) {
+  const std::string target = canonical_path(arguments.get(kTarget.name)).value_or("");
+  if (!arguments.has(kTarget.name) || StoreDirectory(system_disk(), target).is_store()) return "";
+  for (const Mounted& mount : all_mounts()) {
+    if (target == mount.mountpoint || !is_within(target, mount.mountpoint)) continue;
+    return fmt::format("; name the mount {} as TARGET, and give '{}' as the path in it",
+                       printable(mount.mountpoint),
+                       printable(target.substr(mount.mountpoint.size() + 1)));
+  }
+  return "";
+}
+
+Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Console& console) {
+  const Arguments arguments = TRY(decode<Arguments>(request));
+  const Command& command = *TRY(find_command(arguments.command));
+  if (command.on_store == nullptr)
+    return fail(EINVAL, "'{}' does not run in a daemon", command.name);
+  if (caller != Caller::kOwner && !command.open_to_feed_group)
+    return fail(EACCES, "{}", kOwnerOnly);
+  Session session{daemon.volume, console, arguments, &daemon};
+  return command.on_store(session);
+}
+
+}  // namespace
+
+const std::vector<Command>& all_commands() {
+  static const std::vector<Command> commands{
+      mount_command(),   umount_command(), status_command(),  flush_command(),    config_command(),
+      compact_command(), clean_command(),  log_command(),     snapshot_command(), changes_command(),
+      restore_command(), expire_command(), analyze_command(), import_command(),   verify_command(),
+      export_command(),  ls_command(),     cat_command(),     copy_command(),     locate_command(),
+      check_command(),   repair_command(), doctor_command(),  manual_command()};
+  return commands;
+}
+
+int run_command_line(std::vector<std::string> words) {
+  std::vector<Syntax> syntax;
+  for (const Command& each : all_commands())
+    syntax.push_back({each.name, each.summary, each.example, each.parameters});
+  Terminal console;
+  const auto parsed = parse_command_line(syntax, std::move(words), console);
+  if (const int* status = std::get_if<int>(&parsed)) return *status;
+  const auto& arguments = std::get<Arguments>(parsed);
+  const auto command = find_command(arguments.command);
+  const auto around = command ? (*command)->around : nullptr;
+  Result<int> outcome =
+      around != nullptr ? around(arguments, console, dispatch) : dispatch(arguments, console);
+  if (outcome.failed_with(ENOENT)) outcome.error().message += hint_for_target(arguments);
+  return exit_status(outcome, console);
+}
+
+int run_request(Daemon& daemon, const std::string& request, Caller caller, Console& console) {
+  return exit_status(serve(daemon, request, caller, console), console);
+}
+
+}  // namespace packfs

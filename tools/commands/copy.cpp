@@ -1,0 +1,61 @@
+#include "packer/transfer/copy.h"
+
+#include "fusefs/mountpoint.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/support/report.h"
+#include "tools/daemon/control.h"
+
+namespace packfs {
+namespace {
+
+// Has what is only in the log committed. Returns an exit status.
+Result<int> commit_log(const std::string& store, Console& console) {
+  if (const auto status = TRY(run_in_daemon(store, encode(Arguments{"flush"}), console)))
+    return *status;
+  if (TRY(Volume::open(store, {.read_only = true}))->unsealed().bytes > 0) {
+    TRY(TRY(Volume::open(store, {.holder = "packfs copy"}))->close());
+  }
+  return 0;
+}
+
+// Not in the daemon: it takes the caller's rights and credentials to reach STORE.
+Result<int> run_copy(const Arguments& arguments, Console& console) {
+  const std::string source = TRY(store_of(arguments.get(kTarget.name)));
+  const std::string destination = TRY(store_of(arguments.get("STORE")));
+  bool inside = is_within(destination, source) || is_within(source, destination);
+  for (const Mounted& mount : all_mounts()) {
+    inside = inside || (mount.store == source && is_within(destination, mount.mountpoint));
+  }
+  if (inside) return fail(EINVAL, "{} overlaps the store that is to be copied", destination);
+  if (const int status = TRY(commit_log(source, console)); status != 0) return status;
+
+  const CopyReport done =
+      TRY(copy_store(source, destination, arguments.has("--verify"), {}, progress_on(console)));
+  return report(console, arguments,
+                Json()
+                    .number("commit", done.commit)
+                    .number("containers", done.containers)
+                    .number("bytes", done.bytes)
+                    .number("removed_containers", done.removed),
+                fmt::format("{} is at commit {}: {} containers ({}) copied, {} removed\n",
+                            printable(destination), done.commit, done.containers,
+                            format_size(done.bytes), done.removed));
+}
+
+}  // namespace
+
+Command copy_command() {
+  return {
+      .name = "copy",
+      .summary = "Back a store up to another, with its history; run again, it sends what is new",
+      .example = "packfs copy ./landing s3://backups/landing",
+      .parameters = {kTarget,
+                     {Parameter::Kind::kRequired, "STORE",
+                      "a new directory or URL, or an earlier copy"},
+                     {Parameter::Kind::kFlag, "--verify",
+                      "read all of the earlier copy too, and replace what has rotted"},
+                     kJson},
+      .alone = run_copy};
+}
+
+}  // namespace packfs

@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "tools/commands/commands.h"
+#include "tools/commands/support/sources.h"
+
+namespace packfs {
+namespace {
+
+Result<Existing> rule_from(const Arguments& arguments) {
+  const std::vector<std::string_view> rules{"replace", "newer", "skip", "fail"};
+  if (!arguments.has("--existing")) return Existing::kReplace;
+  const std::string typed = lower_case(arguments.get("--existing"));
+  const auto rule = std::ranges::find(rules, typed);
+  if (rule == rules.end()) {
+    return fail(kWrongUsage, "--existing takes replace, newer, skip or fail{}",
+                suggestion(typed, rules));
+  }
+  return static_cast<Existing>(rule - rules.begin());
+}
+
+Result<int> run_import(Session& session) {
+  const Arguments& arguments = session.arguments;
+  const bool removes = arguments.has(kRemoveSource.name);
+  const bool verifies = removes || arguments.has("--verify");
+  const bool reads_back = verifies && arguments.get("SOURCE") == "-";
+  OpenSource opened = TRY(open_source(session));
+  Proof proof = opened.directory != nullptr ? Proof::kSizeAndTime : Proof::kFirstBytesToo;
+  if (reads_back) proof = Proof::kAllBytes;
+  if (arguments.has("--retry")) proof = Proof::kNone;
+  const ImportOptions options{.into = TRY(session.path("--into")),
+                              .existing = TRY(rule_from(arguments)),
+                              .archive = arguments.has("--archive"),
+                              .proof = proof,
+                              .keep_directory_times = removes,
+                              .read_back = reads_back,
+                              .threads = std::clamp(std::thread::hardware_concurrency(), 1U, 32U)};
+  FailureList failures(session);
+  ImportReport done;
+  Status outcome = import_tree(session.volume, *opened.source, options,
+                               progress_on(session.console), failures.complaint(), done);
+  opened = {};
+
+  Json json;
+  json.number("created", done.created)
+      .number("replaced", done.replaced)
+      .number("updated", done.updated)
+      .number("unchanged", done.unchanged)
+      .number("skipped", done.skipped)
+      .number("directories", done.directories)
+      .number("bytes", done.bytes);
+  std::string text =
+      fmt::format("imported {} files ({})", done.created + done.replaced, format_size(done.bytes));
+  for (const auto& [count, what] : {std::pair(done.replaced, "of them replaced others"),
+                                    {done.updated, "got new attributes"},
+                                    {done.unchanged, "unchanged"},
+                                    {done.skipped, "skipped, as their names exist"}}) {
+    if (count > 0) text += fmt::format("; {} {}", count, what);
+  }
+  text += options.read_back && outcome ? "; all were read back\n" : "\n";
+  if (outcome && verifies && !options.read_back)
+    outcome = verify_source(session, failures, json, text);
+  return report_transfer(session, failures, outcome, json, text);
+}
+
+Result<int> check_usage(const Arguments& arguments, Console& console, const Runner& run) {
+  TRY(rule_from(arguments));
+  return check_source(arguments, console, run);
+}
+
+}  // namespace
+
+Command import_command() {
+  using enum Parameter::Kind;
+  return {.name = "import",
+          .summary = "Pack a tree or an archive into a store; run again, it takes what changed",
+          .example = "packfs import /srv/old ./store --into old --archive --verify",
+          .parameters = source_parameters(
+              {{kFlag, "--archive", "compress with large frames and a high level"},
+               {kOption, "--existing",
+                "for names that the store has: replace (the default), newer, skip or fail", "RULE"},
+               {kFlag, "--verify", "read all back and compare it with SOURCE"}}),
+          .on_store = run_import,
+          .access = [](const Arguments&) { return Access::kCreate; },
+          .around = check_usage};
+}
+
+}  // namespace packfs

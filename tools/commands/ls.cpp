@@ -1,0 +1,152 @@
+#include <sys/sysmacros.h>
+
+#include "base/text.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/support/browsing.h"
+#include "tools/commands/support/report.h"
+
+namespace packfs {
+namespace {
+
+struct Type {
+  char letter;
+  std::string_view name;
+};
+
+Type type_of(uint32_t mode) {
+  static const std::map<uint32_t, Type> types{
+      {S_IFDIR, {'d', "directory"}}, {S_IFLNK, {'l', "symlink"}},   {S_IFIFO, {'p', "fifo"}},
+      {S_IFSOCK, {'s', "socket"}},   {S_IFCHR, {'c', "character"}}, {S_IFBLK, {'b', "block"}}};
+  const auto found = types.find(mode & S_IFMT);
+  return found == types.end() ? Type{'-', "file"} : found->second;
+}
+
+std::string mode_text(uint32_t mode) {
+  std::string text = type_of(mode).letter + std::string("rwxrwxrwx");
+  for (size_t bit = 0; bit < 9; ++bit) {
+    if ((mode >> bit & 1) == 0) text[9 - bit] = '-';
+  }
+  if ((mode & S_ISUID) != 0) text[3] = text[3] == 'x' ? 's' : 'S';
+  if ((mode & S_ISGID) != 0) text[6] = text[6] == 'x' ? 's' : 'S';
+  if ((mode & S_ISVTX) != 0) text[9] = text[9] == 'x' ? 't' : 'T';
+  return text;
+}
+
+std::string long_line(std::string_view name, const Inode& inode) {
+  const std::string size = S_ISCHR(inode.mode) || S_ISBLK(inode.mode)
+                               ? fmt::format("{},{}", major(inode.device), minor(inode.device))
+                               : std::to_string(inode.size);
+  return fmt::format("{} {:3} {:5} {:5} {:>11} {} {}{}\n", mode_text(inode.mode), inode.links,
+                     inode.uid, inode.gid, size, format_time(inode.mtime), printable(name),
+                     S_ISLNK(inode.mode) ? " -> " + printable(inode.target) : "");
+}
+
+std::string json_line(std::string_view path, const Inode& inode) {
+  Json json;
+  json.text("path", path)
+      .text("type", type_of(inode.mode).name)
+      .number("size", inode.size)
+      .text("mode", fmt::format("{:04o}", inode.mode & ALLPERMS))
+      .number("uid", inode.uid)
+      .number("gid", inode.gid)
+      .number("links", inode.links)
+      .text("mtime", format_time(inode.mtime));
+  if (S_ISLNK(inode.mode)) json.text("target", inode.target);
+  return json.line();
+}
+
+class Lister {
+ public:
+  Lister(const FixedTree& source, const Arguments& arguments, Console& console)
+      : source_(source),
+        output_(console),
+        long_(arguments.has("-l")),
+        recursive_(arguments.has("-R")),
+        json_(arguments.has(kJson.name)),
+        null_(arguments.has("--null")) {}
+
+  Status list(const std::string& path) {
+    auto found = TRY(source_.find(path, false));
+    // As ls does, it lists the directory that a link leads to, unless asked for details.
+    if (const auto followed = source_.find(path, true);
+        followed && followed->inode.is_directory() && !long_ && !json_) {
+      found = *followed;
+    }
+    Status listed = found.inode.is_directory() ? list_below(found.inode.ino, path)
+                                               : show(path, path, found.inode);
+    TRY(output_.flush());
+    return listed;
+  }
+
+ private:
+  struct Level {
+    Ino ino;
+    size_t path_bytes;
+    std::vector<Entry> page;
+    size_t next = 0;
+  };
+
+  Status list_below(Ino top, std::string path) {
+    constexpr size_t kPageEntries = 1024;
+    std::vector<Level> levels{{top, path.size(), TRY(source_.list_by_name(top, "", kPageEntries))}};
+    while (!levels.empty()) {
+      Level& level = levels.back();
+      if (level.next == kPageEntries) {
+        level.page = TRY(source_.list_by_name(level.ino, level.page.back().name, kPageEntries));
+        level.next = 0;
+      }
+      if (level.next == level.page.size()) {
+        levels.pop_back();
+        continue;
+      }
+      const Entry& entry = level.page[level.next++];
+      path = join_path(std::string_view(path).substr(0, level.path_bytes), entry.name);
+      Inode inode;
+      if (long_ || json_ || recursive_) inode = TRY(source_.tree().inode(entry.ino));
+      TRY(show(path, recursive_ ? path : entry.name, inode));
+      if (recursive_ && inode.is_directory()) {
+        levels.push_back(
+            {inode.ino, path.size(), TRY(source_.list_by_name(inode.ino, "", kPageEntries))});
+      }
+    }
+    return {};
+  }
+
+  Status show(const std::string& path, const std::string& name, const Inode& inode) {
+    if (json_) return output_.add(json_line(path, inode));
+    if (long_) return output_.add(long_line(name, inode));
+    return output_.add(null_ ? name + '\0' : printable(name) + '\n');
+  }
+
+  const FixedTree& source_;
+  BufferedOutput output_;
+  const bool long_, recursive_, json_, null_;
+};
+
+Result<int> run_ls(const Arguments& arguments, Console& console) {
+  if (arguments.has("--null") && (arguments.has("-l") || arguments.has(kJson.name))) {
+    return fail(kWrongUsage, "--null gives only names, so it goes with neither -l nor --json");
+  }
+  const Browsed browsed = TRY(browse(arguments));
+  TRY(Lister(browsed.tree, arguments, console).list(browsed.path));
+  return 0;
+}
+
+}  // namespace
+
+Command ls_command() {
+  using enum Parameter::Kind;
+  return {.name = "ls",
+          .summary = "List a directory of the store, without mounting it",
+          .example = "packfs ls ./store reports -l",
+          .parameters = {kTarget,
+                         {kOptional, "PATH", "what to list; by default the top"},
+                         {kFlag, "-l", "with mode, links, owner, group, size and time"},
+                         {kFlag, "-R", "all that lies below, as paths from the top"},
+                         kAsOf,
+                         {kFlag, "--json", "JSON Lines"},
+                         {kFlag, "--null", "names as they are, each ended by NUL"}},
+          .alone = run_ls};
+}
+
+}  // namespace packfs

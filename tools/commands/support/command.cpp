@@ -1,0 +1,49 @@
+#include "tools/commands/support/command.h"
+
+#include "fusefs/mountpoint.h"
+#include "packer/objects/remote/connect.h"
+#include "packer/replication/writer_lease.h"
+
+namespace packfs {
+
+Result<std::string> Session::path(std::string_view argument) const {
+  const std::string typed = arguments.get(argument);
+  std::string_view rest = typed;
+  if (daemon != nullptr && is_within(rest, daemon->mountpoint)) {
+    rest.remove_prefix(daemon->mountpoint.size());
+  }
+  return path_in_tree(rest);
+}
+
+Result<std::string> path_in_tree(std::string_view typed) {
+  std::string path;
+  for (const std::string_view name : split(typed, '/')) {
+    if (name == "..") return fail(kWrongUsage, "PATH is a path within the store, without '..'");
+    if (name != ".") path = join_path(path, name);
+  }
+  return path;
+}
+
+Result<int> close_after(Volume& volume, const Result<int>& outcome, Console& console) {
+  const Status closed = volume.close();
+  if (closed) return outcome;
+  if (!outcome) console.complain(outcome.error().message);
+  return fail(closed.error());
+}
+
+Result<std::string> store_of(const std::string& target) {
+  if (is_url(target)) {
+    const std::string url = TRY(as_usage(canonical_url(target)));
+    const std::string place = TRY(place_of(url));
+    for (const Mounted& mount : all_mounts()) {
+      const auto lease = WriterLease::read(StoreDirectory(system_disk(), mount.store));
+      if (!mount.read_only && lease && *lease && (*lease)->place == place) return mount.store;
+    }
+    return url;
+  }
+  const std::string path = TRY(canonical_path(target));
+  const auto mount = find_mount(path);
+  return mount ? mount->store : path;
+}
+
+}  // namespace packfs

@@ -1,0 +1,91 @@
+#include "tools/commands/support/failure_list.h"
+
+#include <fcntl.h>
+
+#include <cstdio>
+
+namespace packfs {
+namespace {
+
+constexpr size_t kMostRemembered = 1'000'000;
+
+// Until it is complete, so that a retry can go on reading the list before it.
+std::string unfinished(const std::string& path) { return path + ".new"; }
+
+std::string unescape(std::string_view text) {
+  std::string bytes;
+  while (!text.empty()) {
+    const auto coded = text.starts_with("\\x") && text.size() >= 4
+                           ? parse_number(text.substr(2, 2), 16)
+                           : fail(EINVAL);
+    bytes += coded ? static_cast<char>(*coded) : text[0];
+    text.remove_prefix(coded ? 4 : text.starts_with("\\\\") ? 2 : 1);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+FailureList::FailureList(const Session& session)
+    : console_(session.console),
+      named_(session.arguments.has("--failures")),
+      path_(named_ ? session.arguments.get("--failures")
+                   : session.volume.directory().path() + "/failures.txt") {}
+
+Status FailureList::add(const std::string& path, const std::string& cause) {
+  if (told_.contains(checksum(path))) return {};
+  if (told_.size() < kMostRemembered) told_.insert(checksum(path));
+  const std::string shown = path.empty() ? "." : printable(path);
+  console_.complain(fmt::format("{}: {}", shown, cause));
+  if (count_++ == 0) {
+    file_ = Descriptor(open(unfinished(path_).c_str(),
+                            O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
+    // A store on read-only media can be verified all the same.
+    if (!file_ && named_) return fail_errno("write", path_);
+  }
+  return append(fmt::format("{}\t{}\n", shown, cause));
+}
+
+Status FailureList::append(std::string_view lines) const {
+  if (file_ && write(file_.get(), lines.data(), lines.size()) != std::ssize(lines)) {
+    return fail_errno("write", path_);
+  }
+  return {};
+}
+
+Result<int> FailureList::finish(bool complete, Json& json, std::string& text) {
+  json.number("failed", count_);
+  if (count_ == 0) {
+    if (named_ && complete) std::ignore = truncate(path_.c_str(), 0);
+    return 0;
+  }
+  text += fmt::format("{} failed", count_);
+  if (file_) {
+    if (!complete) TRY(append(system_disk().read_file(path_).value_or("")));
+    if (std::rename(unfinished(path_).c_str(), path_.c_str()) != 0)
+      return fail_errno("write", path_);
+    json.text("failures", path_);
+    text += fmt::format("; to try those again, add --retry {}", printable(path_));
+  }
+  text += "\n";
+  return 1;
+}
+
+Result<std::shared_ptr<const PathSet>> read_failure_list(const std::string& file) {
+  const std::string text = TRY(system_disk().read_file(file));
+  if (text.find('\0') != std::string::npos) {
+    return fail(EINVAL, "{} is no list of failures; save it as UTF-8, with a path on each line",
+                file);
+  }
+  const auto paths = std::make_shared<PathSet>();
+  const size_t start = text.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  for (const std::string_view lines : split(std::string_view(text).substr(start), '\n')) {
+    for (const std::string_view line : split(lines, '\r')) {
+      const std::string typed = unescape(line.substr(0, line.find('\t')));
+      if (const auto path = path_in_tree(typed); path && !typed.empty()) paths->insert(*path);
+    }
+  }
+  return paths;
+}
+
+}  // namespace packfs

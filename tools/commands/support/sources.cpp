@@ -1,0 +1,165 @@
+#include "tools/commands/support/sources.h"
+
+#include <fcntl.h>
+
+#include "fusefs/mountpoint.h"
+#include "packer/history/path_filter.h"
+#include "packer/interchange/archive.h"
+#include "packer/interchange/source_adapters.h"
+
+namespace packfs {
+namespace {
+
+Result<Accepts> filter_from(const Arguments& arguments) {
+  const PathFilter filter{"", arguments.all("--include"), arguments.all("--exclude")};
+  if (!arguments.has("--retry")) {
+    return Accepts([filter](const std::string& path, bool is_directory) {
+      return filter.accepts(path, is_directory);
+    });
+  }
+  return Accepts([filter, listed = TRY(read_failure_list(arguments.get("--retry")))](
+                     const std::string& path, bool is_directory) {
+    const auto below = listed->lower_bound(path + "/");
+    bool wanted = below != listed->end() && below->starts_with(path + "/");
+    for (std::string_view above = path; !wanted; above = directory_of(above)) {
+      wanted = listed->contains(above);
+      if (above.empty()) break;
+    }
+    return wanted && filter.accepts(path, is_directory);
+  });
+}
+
+// Importing a store into itself would never end, and removing that source would lose it all.
+Status check_apart(const std::string& path, const std::string& store) {
+  bool overlaps = is_within(path, store);
+  for (const Mounted& mount : all_mounts()) {
+    overlaps = overlaps || (mount.store == store && is_within(path, mount.mountpoint));
+  }
+  if (overlaps) return fail(EINVAL, "{} lies in the store itself", printable(path));
+  return {};
+}
+
+std::vector<std::pair<dev_t, ino_t>> own_directories(const std::string& store) {
+  std::vector<std::string> paths{store};
+  for (const Mounted& mount : all_mounts()) {
+    if (mount.store == store) paths.push_back(mount.mountpoint);
+  }
+  std::vector<std::pair<dev_t, ino_t>> identities;
+  for (const std::string& path : paths) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) == 0) identities.emplace_back(status.st_dev, status.st_ino);
+  }
+  return identities;
+}
+
+Result<ArchiveOptions> archive_options(const Arguments& arguments, Console& console) {
+  ArchiveOptions options{.interrupted = [&console] { return console.interrupted(); }};
+  if (arguments.has("--max-expansion"))
+    options.max_expansion = TRY(as_usage(parse_number(arguments.get("--max-expansion"))));
+  return options;
+}
+
+}  // namespace
+
+std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
+  using enum Parameter::Kind;
+  std::vector<Parameter> all{
+      {kRequired, "SOURCE", "a directory, tar, zip, HAR or SequenceFiles; - is standard input", "",
+       true},
+      kTarget};
+  all.insert(all.end(), own.begin(), own.end());
+  all.insert(all.end(),
+             {{kOption, "--into", "the directory of the store that stands for SOURCE", "PATH"},
+              {kOption, "--include", "only the files that match", "PATTERN"},
+              {kOption, "--exclude", "nothing that matches", "PATTERN"},
+              kOneFileSystem,
+              {kFlag, "--as-directory", "take a HAR or a folder of SequenceFiles as plain files"},
+              {kOption, "--max-expansion",
+               "refuse an archive that unpacks to over N times its size (500; 0 for any)", "N"},
+              {kOption, "--failures", "list what fails here, not in the store's failures.txt",
+               "FILE", true},
+              {kOption, "--retry", "only what this list of failures names", "FILE", true},
+              kRemoveSource,
+              kJson});
+  return all;
+}
+
+Result<int> check_source(const Arguments& arguments, Console& console, const Runner& run) {
+  std::string source = arguments.get("SOURCE");
+  const ArchiveOptions limits = TRY(archive_options(arguments, console));
+  TRY(filter_from(arguments));
+  TRY(path_in_tree(arguments.get("--into")));
+  struct stat status {};
+  if (source != "-" && stat(source.c_str(), &status) != 0) return fail_errno("read", source);
+  // A name like /dev/fd/63 means nothing to a daemon.
+  bool plain = false;
+  if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) {
+    source = TRY(canonical_path(source));
+    TRY(check_apart(source, TRY(store_of(arguments.get(kTarget.name)))));
+    plain = (S_ISDIR(status.st_mode) && arguments.has("--as-directory")) ||
+            !TRY(open_archive(source, limits));
+  } else if (source != "-") {
+    const Descriptor pipe(open(source.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!pipe || dup2(pipe.get(), console.input()) < 0) return fail_errno("read", source);
+    source = '-';
+  }
+  if (arguments.has(kRemoveSource.name) && !plain) {
+    return fail(
+        kWrongUsage,
+        "--remove-source is for a plain directory; delete an archive yourself once it is verified");
+  }
+  Arguments resolved = arguments;
+  resolved.given.push_back({"SOURCE", source});
+  return run(resolved, console);
+}
+
+Result<OpenSource> open_source(const Session& session) {
+  const Arguments& arguments = session.arguments;
+  const std::string path = arguments.get("SOURCE");
+  const ArchiveOptions limits = TRY(archive_options(arguments, session.console));
+  Accepts accepts = TRY(filter_from(arguments));
+  std::unique_ptr<Source> archive;
+  if (path == "-") {
+    archive = TRY(open_archive(session.console.input(), "standard input", limits));
+  } else if (!arguments.has("--as-directory") && !arguments.has(kRemoveSource.name)) {
+    // Not with --remove-source: what is left of a directory may come to look like an archive.
+    archive = TRY(open_archive(path, limits));
+  }
+  if (archive) return OpenSource{filtered(std::move(archive), accepts)};
+
+  const WalkOptions options{std::move(accepts), arguments.has(kOneFileSystem.name),
+                            own_directories(session.volume.directory().path())};
+  auto walk = TRY(DirectorySource::open(path, options));
+  DirectorySource* directory = walk.get();
+  return OpenSource{counted(std::move(walk), path, options), directory};
+}
+
+Status verify_source(Session& session, FailureList& failures, Json& json, std::string& text) {
+  const OpenSource opened = TRY(open_source(session));
+  const bool removes = session.arguments.has(kRemoveSource.name);
+  const bool dry_run = session.arguments.has(kDryRun.name);
+  VerifyReport done;
+  Status verified =
+      verify_tree(session.volume, *opened.source,
+                  {TRY(session.path("--into")), removes ? opened.directory : nullptr, dry_run},
+                  progress_on(session.console), failures.complaint(), done);
+  json.number("verified", done.verified)
+      .number("verified_bytes", done.bytes)
+      .number("removed", done.removed);
+  text += fmt::format("verified {} files ({})", done.verified, format_size(done.bytes));
+  if (removes)
+    text +=
+        fmt::format("; {} {} from the source", dry_run ? "would remove" : "removed", done.removed);
+  text += "\n";
+  return verified;
+}
+
+Result<int> report_transfer(Session& session, FailureList& failures, const Status& outcome,
+                            Json& json, std::string& text) {
+  const int status = TRY(failures.finish(outcome.has_value(), json, text));
+  TRY(report(session, json.flag("complete", outcome.has_value()), text));
+  TRY(outcome);
+  return status;
+}
+
+}  // namespace packfs

@@ -1,0 +1,30 @@
+#include "tools/commands/commands.h"
+#include "tools/commands/support/sources.h"
+
+namespace packfs {
+namespace {
+
+Result<int> run_verify(Session& session) {
+  FailureList failures(session);
+  Json json;
+  std::string text;
+  const Status outcome = verify_source(session, failures, json, text);
+  return report_transfer(session, failures, outcome, json, text);
+}
+
+}  // namespace
+
+Command verify_command() {
+  return {.name = "verify",
+          .summary = "Compare a tree or an archive with its copy in a store, byte for byte",
+          .example = "packfs verify /srv/old ./store --into old --remove-source",
+          .parameters = source_parameters({kDryRun}),
+          .on_store = run_verify,
+          .access =
+              [](const Arguments& given) {
+                return given.has(kRemoveSource.name) ? Access::kWrite : Access::kRead;
+              },
+          .around = check_source};
+}
+
+}  // namespace packfs

@@ -1,0 +1,213 @@
+#include "tools/daemon/control.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/coding.h"
+#include "base/logging.h"
+#include "packer/engine/storage/store_directory.h"
+#include "tools/daemon/control_messages.h"
+#include "tools/daemon/peer.h"
+
+namespace packfs {
+namespace {
+
+using namespace control;
+
+constexpr uint64_t kMostReplyBytes = kMiB;
+constexpr uint64_t kMostRequestBytes = 256 * kKiB;
+// Each takes a thread and a descriptor, which the feed's group must not be able to use up.
+constexpr size_t kMostConnectionsForGroup = 32;
+constexpr timeval kRequestTimeout{10, 0};
+
+// By way of the open directory, as a socket's path holds only 107 bytes.
+sockaddr_un address_in(const Descriptor& directory) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format("/proc/self/fd/{}/{}", directory.get(), StoreDirectory::kControlSocket)
+      .copy(address.sun_path, sizeof address.sun_path - 1);
+  return address;
+}
+
+sockaddr_un feed_address(const std::string& store) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format("packfs-feed-{:016x}", checksum(store))
+      .copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  return address;
+}
+
+bool listen_at(const Descriptor& socket, const sockaddr_un& address) {
+  return bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+         listen(socket.get(), SOMAXCONN) == 0;
+}
+
+bool connect_to(const Descriptor& socket, const sockaddr_un& address) {
+  return connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+// Anybody can take an abstract name, so only root and the store's owner are believed.
+bool connect_for_feed(const Descriptor& socket, const std::string& store) {
+  if (!connect_to(socket, feed_address(store))) return false;
+  const auto peer = peer_of(socket.get());
+  struct stat directory {};
+  return peer && (peer->uid == 0 ||
+                  (stat(store.c_str(), &directory) == 0 && directory.st_uid == peer->uid));
+}
+
+Descriptor open_store_directory(const std::string& path) {
+  return Descriptor(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+
+Descriptor new_socket() { return Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
+
+class SocketConsole final : public Console {
+ public:
+  explicit SocketConsole(int socket) : socket_(socket) {}
+
+  Status print(std::string_view text) override {
+    for (; !text.empty(); text.remove_prefix(std::min(text.size(), kMiB))) {
+      if (!send_message(socket_, Kind::kOutput, text.substr(0, kMiB))) return fail(ECANCELED);
+    }
+    return {};
+  }
+  void complain(std::string_view line) override { send_message(socket_, Kind::kComplaint, line); }
+  void show_progress(std::string_view line) override {
+    send_message(socket_, Kind::kProgress, line);
+  }
+  void reached(std::string_view position) override {
+    send_message(socket_, Kind::kPosition, position);
+  }
+  int input() override {
+    if (!input_ && send_message(socket_, Kind::kInput, "")) input_ = receive_descriptor(socket_);
+    return input_.get();
+  }
+  bool interrupted() override {
+    pollfd hangup{socket_, POLLRDHUP};
+    return poll(&hangup, 1, 0) > 0;
+  }
+
+ private:
+  int socket_;
+  Descriptor input_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<ControlServer>> ControlServer::start(const std::string& store,
+                                                            GroupName feed_group, Handler handler) {
+  std::unique_ptr<ControlServer> server(new ControlServer);
+  server->feed_group_ = std::move(feed_group);
+  server->handler_ = std::move(handler);
+  server->directory_ = open_store_directory(store);
+  server->listener_ = new_socket();
+  const sockaddr_un address = address_in(server->directory_);
+  unlink(address.sun_path);
+  if (!listen_at(server->listener_, address))
+    return fail_errno("make the control socket in", store);
+  server->feed_listener_ = new_socket();
+  if (!listen_at(server->feed_listener_, feed_address(store))) {
+    log_warning(fail_errno("open the feed to its group for", store).value().message);
+    server->feed_listener_ = Descriptor();
+  }
+  server->acceptor_ = std::jthread([raw = server.get()] { raw->accept_all(); });
+  return server;
+}
+
+ControlServer::~ControlServer() {
+  unlink(address_in(directory_).sun_path);
+  stopping_ = true;
+  shutdown(listener_.get(), SHUT_RDWR);
+  acceptor_ = {};
+  // A client that has stopped reading must not hold up the unmount for long.
+  for (const int direction : {SHUT_RD, SHUT_WR}) {
+    for (const Connection& connection : connections_) shutdown(connection.socket.get(), direction);
+    for (int waits = 0; waits < 500 && !connections_.empty(); ++waits) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      connections_.remove_if([](const Connection& each) { return each.finished.load(); });
+    }
+  }
+}
+
+void ControlServer::accept_all() {
+  while (!stopping_) {
+    std::array<pollfd, 2> listeners{{{listener_.get(), POLLIN}, {feed_listener_.get(), POLLIN}}};
+    poll(listeners.data(), listeners.size(), -1);
+    connections_.remove_if([](const Connection& each) { return each.finished.load(); });
+    for (const pollfd& listener : listeners) {
+      if (listener.revents != 0 && !stopping_) accept_from(listener.fd);
+    }
+  }
+}
+
+void ControlServer::accept_from(int listener) {
+  Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+  if (!socket) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));  // out of descriptors, perhaps
+    return;
+  }
+  const auto peer = peer_of(socket.get());
+  const bool owner = peer && (peer->uid == 0 || peer->uid == geteuid());
+  if (!owner && !(peer && peer->is_in_group(feed_group_()))) {
+    send_message(socket.get(), Kind::kComplaint, kOwnerOnly);
+    send_message(socket.get(), Kind::kExit, "1");
+    return;
+  }
+  if (!owner && connections_.size() >= kMostConnectionsForGroup) return;
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &kRequestTimeout, sizeof kRequestTimeout);
+  Connection& connection = connections_.emplace_back();
+  connection.socket = std::move(socket);
+  connection.thread = std::jthread([this, &connection, owner] {
+    serve(connection.socket.get(), owner ? Caller::kOwner : Caller::kFeedGroup);
+    connection.finished = true;
+  });
+}
+
+void ControlServer::serve(int socket, Caller caller) const {
+  SocketConsole console(socket);
+  const auto request = receive_message(socket, kMostRequestBytes);
+  int status = 1;
+  if (!request || request->kind != Kind::kRequest) {
+    console.complain("the request is too long, or the daemon is another version of packfs");
+  } else {
+    status = handler_(request->body, caller, console);
+  }
+  // What the shutdown cut short must not look like a verdict.
+  if (status == 0 || !stopping_) send_message(socket, Kind::kExit, std::to_string(status));
+  shutdown(socket, SHUT_RDWR);
+}
+
+Result<std::optional<int>> run_in_daemon(const std::string& store, const std::string& request,
+                                         Console& console) {
+  const Descriptor directory = open_store_directory(store);
+  const Descriptor socket = new_socket();
+  if (!directory || !connect_to(socket, address_in(directory))) {
+    const Failure refusal = fail_errno("reach the store", store);
+    const int code = refusal.value().code;
+    if (code == ENOENT || code == ENOTDIR || code == ECONNREFUSED) return std::optional<int>();
+    if (code != EACCES || !connect_for_feed(socket, store)) return refusal;
+  }
+  send_message(socket.get(), Kind::kRequest, request);
+  while (true) {
+    if (console.interrupted()) shutdown(socket.get(), SHUT_WR);
+    pollfd incoming{socket.get(), POLLIN};
+    if (poll(&incoming, 1, 200) <= 0) continue;
+    const auto message = receive_message(socket.get(), kMostReplyBytes);
+    if (!message)
+      return fail(ECONNRESET, "the daemon of {} ended, or is too busy; run the command again",
+                  store);
+    if (message->kind == Kind::kOutput) TRY(console.print(message->body));
+    if (message->kind == Kind::kComplaint) console.complain(message->body);
+    if (message->kind == Kind::kProgress) console.show_progress(message->body);
+    if (message->kind == Kind::kPosition) console.reached(message->body);
+    if (message->kind == Kind::kInput) send_descriptor(socket.get(), console.input());
+    if (message->kind == Kind::kExit)
+      return std::optional(static_cast<int>(TRY(parse_number(message->body))));
+  }
+}
+
+}  // namespace packfs

@@ -1,0 +1,69 @@
+#pragma once
+
+// The sockets through which commands run in a store's daemon. One lies in the store's directory.
+// The other is abstract, for the feed's group, who cannot enter that directory. On both, the
+// kernel's word on who is calling decides what is allowed.
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "base/descriptor.h"
+#include "tools/cli/console.h"
+
+namespace packfs {
+
+enum class Caller : uint8_t {
+  kOwner,  // or root
+  kFeedGroup,
+};
+
+inline constexpr std::string_view kOwnerOnly =
+    "permission denied: only the user who mounted the store, and root, may command it; the group "
+    "in its setting feed-group may run 'packfs changes'";
+
+class ControlServer {
+ public:
+  // Runs a request, on a thread of its own, and returns the exit status.
+  using Handler = std::function<int(const std::string& request, Caller caller, Console& console)>;
+  // The name or number of the feed's group at present; "" for none.
+  using GroupName = std::function<std::string()>;
+
+  // The caller holds the store's lock.
+  static Result<std::unique_ptr<ControlServer>> start(const std::string& store,
+                                                      GroupName feed_group, Handler handler);
+  // Interrupts the commands under way and waits for them.
+  ~ControlServer();
+
+ private:
+  struct Connection {
+    Descriptor socket;
+    std::atomic<bool> finished = false;
+    std::jthread thread;
+  };
+
+  ControlServer() = default;
+
+  void accept_all();
+  void accept_from(int listener);
+  void serve(int socket, Caller caller) const;
+
+  GroupName feed_group_;
+  Handler handler_;
+  Descriptor directory_;
+  Descriptor listener_;
+  Descriptor feed_listener_;
+  std::atomic<bool> stopping_ = false;
+  std::list<Connection> connections_;  // the acceptor's alone while it runs
+  std::jthread acceptor_;
+};
+
+// Runs a request in the store's daemon and returns its exit status; nothing if there is no daemon.
+// Fails with ECONNRESET if the daemon ends first.
+Result<std::optional<int>> run_in_daemon(const std::string& store, const std::string& request,
+                                         Console& console);
+
+}  // namespace packfs

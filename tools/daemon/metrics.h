@@ -1,0 +1,24 @@
+#pragma once
+
+// Metrics for Prometheus (docs/service.md). They are worked out when asked for, and a writer's
+// never ask the backend, so they still come while it is down.
+
+#include "fusefs/request_meter.h"
+#include "tools/daemon/background.h"
+
+namespace packfs {
+
+// "PORT", "ADDRESS:PORT", "[ADDRESS]:PORT" or "", as ADDRESS:PORT. The default is loopback.
+Result<std::string> parse_metrics_address(std::string_view text);
+
+struct MetricSources {
+  Volume& volume;
+  const Background* background;  // null on a read-only mount
+  const RequestMeter& requests;
+  std::string mountpoint;
+};
+
+// Answers on /metrics for as long as the result is held.
+Result<std::shared_ptr<void>> serve_metrics(const std::string& address, MetricSources sources);
+
+}  // namespace packfs

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/logging.h"
+#include "fusefs/kernel_mount.h"
+#include "packer/engine/volume.h"
+
+namespace packfs {
+
+struct MountOptions : KernelMount {
+  bool foreground = false;
+  std::string log_file;
+  LogLevel log_level = LogLevel::kInfo;
+  std::string metrics_address;  // empty for none
+  std::string as_of;            // a WHEN; empty for the live tree
+  uint64_t follow_seconds = 0;
+  std::string url;  // of a remote store
+  VolumeOptions volume;
+
+  // Takes a comma-separated list, as after -o. Fails with EINVAL and names the nearest option.
+  Status add(std::string_view list);
+  // Sets the store from a path or a URL, once all options are added.
+  Status set_store(const std::string& typed);
+};
+
+// Those that have an effect. One that needs a value ends in '='.
+std::vector<std::string> mount_option_names();
+
+}  // namespace packfs
