@@ -10,6 +10,9 @@
 
 namespace packfs {
 
+// The code of an Error that says the server has dropped an upload, and a new one may succeed.
+inline constexpr int kUploadAgain = ERESTART;
+
 // An object being written. It is abandoned if destroyed unfinished.
 class Upload {
  public:
@@ -41,7 +44,7 @@ class ObjectStore {
 };
 
 Status put_object(ObjectStore& store, const std::string& name, std::string_view bytes);
-// Writes all of `source` as the object `name`.
+// Writes all of `source` as the object `name`. Starts anew a few times on kUploadAgain.
 Status copy_object(const Readable& source, ObjectStore& store, const std::string& name);
 
 }  // namespace packfs

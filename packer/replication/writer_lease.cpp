@@ -1,6 +1,5 @@
 #include "packer/replication/writer_lease.h"
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -122,8 +121,7 @@ Result<std::string> default_state_directory(const std::string& url) {
   if (std::string chosen = variable("PACKFS_STATE"); !chosen.empty()) return chosen;
   std::string home = variable("XDG_STATE_HOME");
   if (!home.starts_with('/')) {
-    const passwd* user = getpwuid(geteuid());
-    home = variable("HOME").starts_with('/') || user == nullptr ? variable("HOME") : user->pw_dir;
+    home = home_directory();
     if (home.empty()) return fail(EINVAL, "{} needs a state directory; set PACKFS_STATE", url);
     home += "/.local/state";
   }

@@ -80,6 +80,15 @@ class Mock(ThreadingHTTPServer):
         self.server_close()
 
 
+def as_an_observer(request):
+    """The `answer` of an Observer NameNode that has yet to learn of any file."""
+    if request.path == "/isActive":
+        return request.reply(405, "<html>I am not Active!</html>")
+    read = request.command == "GET"
+    name = "FileNotFoundException" if read else "ObserverRetryOnActiveException"
+    return request.reply(404 if read else 403, f'{{"RemoteException":{{"exception":"{name}"}}}}')
+
+
 class Proxy:
     """Stands before a Minio or an Hdfs, DataNode included, and has its url(name) and env.
 
@@ -89,7 +98,9 @@ class Proxy:
                      busy   a 503, and the server sees nothing
                      cut    half of the reply's body
                      lost   the server acts, but the connection is reset
-      choose       instead: a function from (method, target) to a fault or None. It may block
+      choose       instead: a function from (method, target) to a fault or None. It may block,
+                   and may also give "conflict": S3's 409, and the server sees nothing
+      data_host    the name by which a redirect calls the DataNode
       black_hole   requests are swallowed, and reset once it is False again
       strip_if_none_match
     `seen` lists each (method, target), and `injected` counts the faults.
@@ -98,6 +109,7 @@ class Proxy:
     def __init__(self, server, seed=1, rate=0.0, faults=FAULTS, tls=None):
         self.rate, self.faults = rate, faults
         self.black_hole = self.strip_if_none_match = False
+        self.data_host = LOOPBACK
         self.injected = Counter()
         self._server, self._random, self._closed = server, random.Random(seed), threading.Event()
         self._front = Mock(lambda request: self._forward(request, server.port), tls)
@@ -136,6 +148,8 @@ class Proxy:
             return request.reset()
         if fault == "busy":
             return request.reply(503, "<Error><Code>SlowDown</Code></Error>")
+        if fault == "conflict":
+            return request.reply(409, "<Error><Code>ConditionalRequestConflict</Code></Error>")
         try:
             status, headers, body = self._ask(request, port)
         except (OSError, http.client.HTTPException):
@@ -144,7 +158,8 @@ class Proxy:
             return request.reset()
         if status == 307:
             location = urlsplit(headers["location"])
-            headers["location"] = f"{self._data.endpoint}{location.path}?{location.query}"
+            endpoint = self._data.endpoint.replace(LOOPBACK, self.data_host)
+            headers["location"] = f"{endpoint}{location.path}?{location.query}"
         return request.reply(status, body, headers, cut=fault == "cut")
 
     def _ask(self, request, port):

@@ -1,11 +1,12 @@
 """WebHDFS's own ways: against HDFS where it can show them, else against a mock."""
 
 import json
-from errno import EACCES, EEXIST, EIO, ENOTDIR
+from errno import EACCES, EEXIST, EIO, ENOENT, ENOTDIR
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from proxy import as_an_observer
 from servers import LOOPBACK, free_ports
 
 
@@ -24,6 +25,50 @@ def test_a_standby_or_dead_name_node_is_skipped(hdfs, work, make_mock, connect):
     store("put f/a bytes")
     assert store("get f/a") == "bytes"
     assert len(standby.seen) == 1
+
+
+def test_an_observer_is_not_believed(hdfs, work, make_mock, connect):
+    hosts = f"@{LOOPBACK}:{make_mock(as_an_observer).port},"
+    url = hdfs.url(work.name).replace("@", hosts)
+    for line, result in ("put f/a bytes", ""), ("get f/a", "bytes"), ("list f", "a"):
+        assert connect(url, hdfs.env)(line) == result
+    connect(url, hdfs.env)("open f/b", ENOENT)
+
+
+def test_a_name_node_that_becomes_an_observer_is_left(hdfs, work, make_mock, connect):
+    def answer(request):
+        if request.path == "/isActive":
+            return request.reply(200, "I am Active!") if active else as_an_observer(request)
+        page = {"FileStatuses": {"FileStatus": [{"pathSuffix": "old", "length": 1}]}}
+        listing = {"partialListing": page, "remainingEntries": 0}
+        return request.reply(200, json.dumps({"DirectoryListing": listing}))
+
+    connect(hdfs.url(work.name), hdfs.env)("put f/new x")
+    hosts = f"@{LOOPBACK}:{make_mock(answer).port},"
+    store = connect(hdfs.url(work.name).replace("@", hosts), hdfs.env)
+    active = True
+    assert store("list f") == "old"
+    active = False
+    assert store("list f") == "new"
+
+
+def test_a_retry_avoids_the_data_node_that_failed(hdfs, work, make_proxy, connect):
+    def choose(method, target):
+        return "busy" if "namenoderpcaddress" in target and not proxy.injected else None
+
+    def asked(operation):
+        targets = [target for _, target in proxy.seen if f"op={operation}" in target]
+        return [parse_qs(target).get("excludedatanodes") for target in targets]
+
+    proxy = make_proxy(hdfs)
+    proxy.choose, proxy.data_host = choose, "localhost"
+    store = connect(proxy.url(work.name), proxy.env)
+    store("put f/a bytes")
+    assert asked("CREATE")[:3] == [None, None, [LOOPBACK]]
+    proxy.injected.clear()
+    assert store("get f/a") == "bytes"
+    # The NameNode obeys, and has no other. So it is asked again, and then the DataNode.
+    assert asked("OPEN") == [None, None, [LOOPBACK], None, None]
 
 
 def test_a_refusal_is_not_a_missing_object(hdfs, work, connect):

@@ -1,6 +1,10 @@
 """S3's own ways: against MinIO where it can show them, else against a mock."""
 
+import base64
+import hashlib
 import json
+import os
+import pwd
 import re
 import time
 from errno import EACCES, EEXIST, EINVAL, EIO, ENOENT, ENOTSUP, ENXIO
@@ -16,6 +20,9 @@ from servers import s3_env
 
 LARGE = f"{'x' * 1024} {17 * 1024}"
 EMPTY = "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
+
+STARTED = "<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>"
+COMPLETED = "<CompleteMultipartUploadResult/>"
 
 
 def error(code, message=""):
@@ -58,13 +65,79 @@ def test_requests_are_few_and_share_a_connection(minio, work, make_proxy, connec
     assert proxy.connections() == 1
 
 
-def test_a_listing_has_every_page(minio, work, connect):
-    names = [f"{index:04}" for index in range(1003)]
-    for name in *names, "":
+def test_a_listing_has_every_page(minio, work, make_proxy, connect):
+    names = [f"{index:04}+" for index in range(1003)]
+    # The first page ends with a folder.
+    for name in *names[:998], f"{names[998]}/a", f"{names[998]}/b", *names[999:], "":
         minio.request("PUT", f"{work.name}/f/{name}")
-    store = connect(minio.url(work.name), minio.env)
-    assert store("list f").split() == names
-    assert store("counts") == "2 0 0"
+    proxy = make_proxy(minio)
+    assert connect(proxy.url(work.name), proxy.env)("list f").split() == names
+    assert len(proxy.seen) == 2
+    assert proxy.seen[1][1].endswith(f"&start-after={work.name}%2Ff%2F0998%2B%2F")
+
+
+def test_a_listing_goes_on_past_a_page_with_nothing_new(scripted):
+    def page(names, token):
+        keys = "".join(f"<Contents><Key>p/{name}</Key><Size>1</Size></Contents>" for name in names)
+        return 200, (
+            f"<ListBucketResult>{keys}<IsTruncated>{'true' if token else 'false'}</IsTruncated>"
+            f"<NextContinuationToken>{token}</NextContinuationToken></ListBucketResult>"
+        )
+
+    store, mock = scripted(page("ab", "one"), page("b", "two"), page("", "three"), page("c", ""))
+    assert store("list") == "a b c"
+    tokens = [re.findall("continuation-token=([a-z]*)", target) for _, target in mock.seen]
+    assert tokens == [[], [], ["two"], ["three"]]
+
+
+def test_a_bucket_with_object_lock_takes_objects_and_parts(minio, connect):
+    lock = {"x-amz-bucket-object-lock-enabled": "true"}
+    assert s3_client.request(minio.endpoint, "PUT", "/locked", headers=lock)[0] == 200
+    rule = (
+        b"<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled><Rule>"
+        b"<DefaultRetention><Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention>"
+        b"</Rule></ObjectLockConfiguration>"
+    )
+    assert s3_client.request(minio.endpoint, "PUT", "/locked", {"object-lock": ""}, rule)[0] == 200
+    store = connect("s3://locked/p", minio.env)
+    for line in "probe", "put f/a old", "remove f/a", "put f/a new", f"put f/b {LARGE}":
+        store(line)
+    assert (store("list f"), store("get f/a")) == ("a b", "new")
+
+
+def test_every_object_and_part_has_the_checksum_that_object_lock_needs(make_mock, connect):
+    def answer(request):
+        if request.command == "POST":
+            return request.reply(200, STARTED if "uploads=" in request.path else COMPLETED)
+        digest = base64.b64encode(hashlib.md5(request.body).digest()).decode()
+        if request.headers["content-md5"] != digest:
+            return request.reply(400, error("InvalidRequest"))
+        return request.reply(200, "", {"etag": "e"})
+
+    mock = make_mock(answer)
+    store = connect("s3://b/p", s3_env(mock.endpoint))
+    for line in "put f/empty", "put f/small x", f"put f/large {LARGE}":
+        store(line)
+    assert [method for method, _ in mock.seen].count("PUT") == 4
+
+
+@pytest.mark.parametrize("rival", [False, True])
+def test_a_completion_that_meets_a_conflict_starts_anew(rival, minio, work, make_proxy, connect):
+    def choose(method, target):
+        if method != "POST" or "uploadId" not in target:
+            return None
+        completions.append(target)
+        if rival:
+            minio.request("PUT", f"{work.name}/f/a", body=b"rival")
+        return "conflict" if target == completions[0] else None
+
+    completions, proxy = [], make_proxy(minio)
+    proxy.choose = choose
+    (work / "large").write_bytes(b"x" * (17 << 20))
+    connect(proxy.url(work.name), proxy.env)(f"copy f/a {work}/large", EEXIST if rival else 0)
+    assert len(completions) == (1 if rival else 2)
+    assert minio.objects(work.name) == {"f/a": 5 if rival else 17 << 20}
+    assert not minio.unfinished_uploads(work.name)
 
 
 def test_a_missing_bucket_or_a_refusal_is_not_a_missing_object(minio, connect):
@@ -124,6 +197,38 @@ def test_a_profile_gives_keys_endpoint_style_and_authority(
     env = home(proxy.endpoint, f"{keys}ca_bundle = ~/{certificate[0].name}\n{services}")
     assert connect(minio.url(work.name), env)("list f") == "host path"
     assert len(secure.seen) == 1
+
+
+@pytest.mark.parametrize(
+    "file, section, name",
+    [
+        ("config", "profile 'my  lab'", "my  lab"),
+        ("config", ' profile\t"Ann\'s lab" ', "Ann's lab"),
+        ("config", """profile 'Ann'"'"'s lab'""", "Ann's lab"),
+        ("config", r"profile my\ lab", "my lab"),
+        ("config", "profile my lab", "my lab"),
+        ("config", "profile Ann's", "Ann's"),
+        ("config", r"profile LAB\ann", r"LAB\ann"),
+        ("credentials", "Ann's and Bo's", "Ann's and Bo's"),
+    ],
+)
+def test_a_profile_is_found_however_it_is_quoted(file, section, name, home, make_mock, connect):
+    mock = make_mock(lambda request: request.reply(200, EMPTY))
+    keys = f"[{section}]\naws_access_key_id = a\naws_secret_access_key = b\n"
+    env = home(mock.endpoint, **{file: keys})
+    connect("s3://b/p", env | {"AWS_PROFILE": name, "AWS_ENDPOINT_URL": mock.endpoint})("list")
+    assert mock.seen
+
+
+def test_without_home_the_password_database_gives_it(work, make_mock, connect):
+    own = pwd.getpwuid(os.geteuid()).pw_dir
+    mock = make_mock(lambda request: request.reply(200, EMPTY))
+    env = s3_env(mock.endpoint) | {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+    lacking = env | {"AWS_PROFILE": "none", "AWS_CONFIG_FILE": f"~/{work.name}"}
+    assert connect("s3://b/p", lacking)("list", EINVAL).endswith(f" {own}/{work.name}")
+    (work / "config").write_text(f"[default]\ncredential_process = echo ~ $# >{work}/home\n")
+    connect("s3://b/p", env | {"AWS_CONFIG_FILE": work / "config"})("list", EACCES)
+    assert (work / "home").read_text() == f"{own} 0\n"
 
 
 def test_a_process_gives_temporary_credentials(minio, work, home, connect):
@@ -231,9 +336,8 @@ def test_a_strange_reply_is_an_error(line, reply, scripted):
 
 
 def test_completing_an_upload_may_fail_with_status_200(scripted):
-    start = "<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>"
-    parts = [(200, start), *[(200, "", {"etag": "e"})] * 2]
-    done = (200, "<CompleteMultipartUploadResult/>")
+    parts = [(200, STARTED), *[(200, "", {"etag": "e"})] * 2]
+    done = (200, COMPLETED)
     store, mock = scripted(*parts, (200, "  " + error("InternalError")), (200, "  "), done)
     store(f"put f/a {LARGE}")
     assert [method for method, _ in mock.seen[3:]] == ["POST"] * 3

@@ -36,8 +36,11 @@ Result<pid_t> spawn_shell(std::string command, const Descriptor& output) {
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  // Without HOME the shell would not expand a ~.
+  command.insert(0, "export HOME=\"$1\"; shift; ");
+  std::string home = home_directory();
   char shell[] = "/bin/sh", flag[] = "-c";
-  char* const arguments[] = {shell, flag, command.data(), nullptr};
+  char* const arguments[] = {shell, flag, command.data(), shell, home.data(), nullptr};
   pid_t child = 0;
   const int error = posix_spawn(&child, shell, &files, &attributes, arguments, environ);
   posix_spawnattr_destroy(&attributes);

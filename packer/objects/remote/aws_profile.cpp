@@ -1,6 +1,7 @@
 #include "packer/objects/remote/aws_profile.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/disk.h"
 #include "base/text.h"
@@ -20,13 +21,31 @@ Result<Sections> read_sections(const std::string& path) {
   return sections;
 }
 
-// `profile  "a b" ` is `profile a b`.
+// Its words, as a shell reads them, with one space between. Nothing if a quote stays open.
+std::optional<std::string> unquoted(std::string_view text) {
+  std::string words;
+  char quote = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '\\' && quote != '\'' && text.find_first_of(" '\"", at) == at + 1) {
+      words += text[++at];
+    } else if (quote != 0 ? letter == quote : letter == '"' || letter == '\'') {
+      quote = quote != 0 ? '\0' : letter;
+    } else if (quote != 0 || (letter != ' ' && letter != '\t')) {
+      words += letter;
+    } else if (!words.ends_with(' ')) {
+      words += ' ';
+    }
+  }
+  return quote != 0 ? std::nullopt : std::optional(words);
+}
+
+// `profile  'a b'` is `profile a b`, but in a bare name, as the credentials file has, an apostrophe
+// is a letter.
 std::string section_name(std::string_view text) {
-  std::string name;
-  for (const std::string_view word : split(trim(text), ' '))
-    name.append(name.empty() ? "" : " ").append(word);
-  std::erase(name, '"');
-  return name;
+  const std::string_view kind = text.substr(0, text.find_first_of(" \t"));
+  const bool quotable = kind == "profile" || kind == "services" || text.find_first_of("'\"") == 0;
+  return (quotable ? unquoted(text) : std::nullopt).value_or(std::string(text));
 }
 
 }  // namespace
@@ -43,7 +62,7 @@ Result<Sections> parse_aws_file(std::string_view text) {
     const std::string_view line = trim(raw);
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
     if (line.starts_with('[') && line.find(']') != std::string_view::npos) {
-      section = &sections[section_name(line.substr(1, line.find(']') - 1))];
+      section = &sections[section_name(trim(line.substr(1, line.find(']') - 1)))];
       outer.clear();
       continue;
     }

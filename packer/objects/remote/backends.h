@@ -1,6 +1,6 @@
 #pragma once
 
-// The stores behind open_remote_store.
+// The stores behind connect_to_store.
 
 #include "packer/objects/remote/connect.h"
 #include "packer/objects/remote/url.h"

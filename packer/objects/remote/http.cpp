@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/logging.h"
 #include "base/random.h"
-#include "packer/objects/remote/environment.h"
 #include "packer/objects/remote/url.h"
 
 namespace packfs {
@@ -58,11 +57,6 @@ class Transfer {
     if (!ca_bundle.empty()) {
       set(CURLOPT_CAINFO, ca_bundle.c_str());
       set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
-    }
-    if (request.signer) {
-      set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", request.signer->region).c_str());
-      set(CURLOPT_USERNAME, request.signer->key_id.c_str());
-      set(CURLOPT_PASSWORD, request.signer->secret.c_str());
     }
     for (const std::string& line : request.headers)
       headers_ = curl_slist_append(headers_, line.c_str());
@@ -160,10 +154,6 @@ class Transfer {
   Status status_;
   HttpReply reply_;
 };
-
-std::string_view server_of(std::string_view url) {
-  return url.substr(0, url.find_first_of("/?", url.find("//") + 2));
-}
 
 }  // namespace
 
@@ -281,6 +271,10 @@ Status Http::run(Call call, std::string_view action, const Attempt& attempt) {
     if (code != kTransient) return fail(code, "cannot {}: {}", action, cause);
     return fail(EIO, "cannot {}: {} (gave up after attempt {})", action, cause, attempts);
   }
+}
+
+std::string_view server_of(std::string_view url) {
+  return url.substr(0, url.find_first_of("/?", url.find("//") + 2));
 }
 
 std::string quote_server(std::string_view words, const std::vector<std::string>& secrets) {

@@ -16,17 +16,11 @@ namespace packfs {
 inline constexpr int kTransient = EAGAIN;
 
 struct HttpRequest {
-  // For AWS Signature Version 4.
-  struct Signer {
-    std::string region, key_id, secret;
-  };
-
   std::string method;
   std::string url;
   std::vector<std::string> headers;  // "name: value"
   std::string_view body;
   const Readable* body_file = nullptr;  // instead of `body`
-  std::optional<Signer> signer;
   uint64_t most_reply_bytes = 512 * kMiB;
 };
 
@@ -101,6 +95,9 @@ class Http {
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connections>> idle_;
 };
+
+// "SCHEME://HOST:PORT", as far as the URL has that.
+std::string_view server_of(std::string_view url);
 
 // A server's words, fit for an error: one short printable line with none of `secrets`.
 std::string quote_server(std::string_view words, const std::vector<std::string>& secrets);
