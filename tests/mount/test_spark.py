@@ -14,11 +14,12 @@ from pathlib import Path
 import pytest
 
 from commands import PACKFS, packfs, run
-from proxy import Proxy
+from proxy import Proxy, as_an_observer
 from s3_client import KEY_ID, SECRET
 from servers import LOOPBACK, SERVERS, Minio
 
 PYTHON = SERVERS / "spark/bin/python"
+SOURCE = Path(__file__).parents[2] / "tools/spark"
 SMALL = "block-size=1M"
 
 pytestmark = pytest.mark.deadline(600)
@@ -29,7 +30,7 @@ class Spark:
 
     def __init__(self, directory, proxy):
         self.proxy, self.directory = proxy, directory
-        shutil.copytree(Path(__file__).parents[2] / "tools/spark", directory / "source")
+        shutil.copytree(SOURCE, directory / "source")
         install = "install", "--no-index", "--no-deps", "--no-build-isolation", "--target"
         run(PYTHON, "-m", "pip", *install, directory / "site", directory / "source")
         # A home of its own, since executors keep their logs there.
@@ -236,3 +237,69 @@ def test_an_executor_takes_only_the_credentials_it_was_given(spark, make_mock, w
     assert "HTTP 403 AccessDenied" in refused
     assert mock.seen == [("GET", "/b/p/f/a")]
     assert "HIDDEN" not in failed + refused
+
+
+def read_as_an_executor(url, env, first="", status=0):
+    """The first five bytes of f/a, with no Spark session."""
+    read = f"print(open_objects({{'store': {url!r}}}).read('f/a', 0, 5).decode(), end='')"
+    script = f"{first}\nfrom pyspark_packfs.objects import open_objects\n{read}"
+    env = {"PATH": os.environ["PATH"], "PYTHONPATH": SOURCE} | env
+    return run(PYTHON, "-B", "-c", script, env=env, status=status)
+
+
+def test_an_executor_avoids_an_observer_and_a_failed_data_node(
+    hdfs, work, make_mock, make_proxy, connect
+):
+    def choose(method, target):
+        return "reset" if "namenoderpcaddress" in target and not proxy.injected else None
+
+    connect(hdfs.url(work.name), hdfs.env)("put f/a bytes")
+    observer, proxy = make_mock(as_an_observer), make_proxy(hdfs)
+    proxy.choose, proxy.data_host = choose, "localhost"
+    url = proxy.url(work.name).replace("@", f"@{LOOPBACK}:{observer.port},")
+    assert read_as_an_executor(url, proxy.env).stdout == "bytes"
+    avoiding = [target.endswith(f"&excludedatanodes={LOOPBACK}") for _, target in proxy.seen]
+    assert avoiding == [False, False, True, False, False]
+
+
+def test_an_executor_trusts_the_authorities_that_packfs_does(
+    installed_servers, work, make_mock, connect
+):
+    def issue(name, extension, issuer=None):
+        (work / "plain.cnf").write_text("")
+        signed = ("-CA", f"{issuer}.pem", "-CAkey", f"{issuer}.key") if issuer else ()
+        run(
+            *("openssl", "req", "-x509", "-config", work / "plain.cnf", "-nodes", *signed),
+            *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-addext", extension),
+            *(
+                "-subj",
+                f"/CN={name}",
+                "-out",
+                work / f"{name}.pem",
+                "-keyout",
+                work / f"{name}.key",
+            ),
+        )
+        return work / name
+
+    # The bundle has no root, and its authority has no key usage.
+    authority = issue(
+        "authority", "basicConstraints=CA:true", issue("root", "basicConstraints=CA:true")
+    )
+    server = issue("server", f"subjectAltName=IP:{LOOPBACK}", authority)
+    mock = make_mock(lambda r: r.reply(200, "bytes"), tls=(f"{server}.pem", f"{server}.key"))
+    url, env = (
+        f"swebhdfs://u@{LOOPBACK}:{mock.port}/p",
+        {"PACKFS_HDFS_CA_BUNDLE": f"{authority}.pem"},
+    )
+    assert "not whole JSON" in connect(url, env, patience=0)("list", code=None)
+    as_from_python_3_13 = """
+import ssl
+def strict(*arguments, usual=ssl.create_default_context, **options):
+    context = usual(*arguments, **options)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    return context
+ssl.create_default_context = strict
+"""
+    assert read_as_an_executor(url, env, as_from_python_3_13).stdout == "bytes"
+    assert "certificate verify failed" in read_as_an_executor(url, {}, status=1).stderr

@@ -7,21 +7,30 @@ import getpass
 import os
 import random
 import re
+import socket
 import ssl
 import time
 import urllib.error
 import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from .locations import PackfsError, StoreLine
 
 PATIENCE_SECONDS = 20
 BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
+HDFS_REFUSALS = (
+    "",
+    "AccessControlException",
+    "AuthorizationException",
+    "InvalidToken",
+    "SecurityException",
+)
 GONE = (
     "it is not there. If it was repacked away since the query was planned, load the store again; "
     "a local store must be at the same path on every executor"
@@ -100,6 +109,10 @@ class Http:
             context = ssl.create_default_context(cafile=ca_bundle and os.path.expanduser(ca_bundle))
         except OSError as error:
             raise PackfsError(f"cannot load the CA bundle {ca_bundle}: {error.strerror}") from None
+        # Trust what packfs on the driver trusts. Python 3.13 would refuse many a private authority
+        # for want of an extension, and earlier ones a bundle that has no root.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         self._opener.add_handler(urllib.request.HTTPSHandler(context=context))
 
     def get(self, url: str, headers: Mapping[str, str], count: int) -> Reply:
@@ -149,30 +162,63 @@ class HdfsObjects(Objects):
         self._hosts = hosts.split(",")
         self._scheme = "https://" if scheme == "swebhdfs" else "http://"
         self._http = Http(os.environ.get("PACKFS_HDFS_CA_BUNDLE") or None)
+        self._failed_nodes: set[str] = set()
 
     def _try_read(self, name: str, offset: int, count: int) -> bytes:
-        query = urlencode({"op": "OPEN", "offset": offset, "length": count, **self._identity()})
-        url = f"{self._scheme}{self._hosts[0]}/webhdfs/v1/{quote(self._path)}/{quote(name)}?{query}"
+        reply = self._open(name, offset, count)
+        if reply.status != 307:  # a gateway serves data itself
+            return reply.exactly(count)
+        if not reply.location.startswith((self._scheme, "https://")):
+            raise Failure(f"the NameNode names no DataNode that speaks {self._scheme}")
         try:
-            reply = self._get(url, count)
+            return self._accept(self._http.get(reply.location, {}, count)).exactly(count)
         except Failure:
-            self._hosts.append(self._hosts.pop(0))
+            # A NameNode redirects by name, but recognises a DataNode only by its address.
+            with suppress(OSError, ValueError):
+                host = urlsplit(reply.location).hostname or ""
+                self._failed_nodes.update(socket.gethostbyname_ex(host)[2])
             raise
-        if reply.status == 307:
-            if not reply.location.startswith((self._scheme, "https://")):
-                raise Failure(f"the NameNode names no DataNode that speaks {self._scheme}")
-            reply = self._get(reply.location, count)
-        return reply.exactly(count)
 
-    def _get(self, url: str, count: int) -> Reply:
-        reply = self._http.get(url, {}, count)
+    def _open(self, name: str, offset: int, count: int) -> Reply:
+        """Asks a NameNode. After trouble, the next attempt goes to the next."""
+        query = {"op": "OPEN", "offset": offset, "length": count, **self._identity()}
+        if self._failed_nodes:
+            query["excludedatanodes"] = ",".join(sorted(self._failed_nodes))
+        server = self._scheme + self._hosts[0]
+        url = f"{server}/webhdfs/v1/{quote(self._path)}/{quote(name)}?{urlencode(query)}"
+        try:
+            reply = self._http.get(url, {}, count)
+            if reply.status == 404 and len(self._hosts) > 1:
+                self._confirm_active(server)
+            return self._accept(reply)
+        except Failure as failure:
+            self._hosts.append(self._hosts.pop(0))
+            if not (failure.passing and self._failed_nodes):
+                raise
+        self._failed_nodes.clear()  # no other may be left, and these may have recovered
+        return self._open(name, offset, count)
+
+    def _confirm_active(self, server: str) -> None:
+        """An Observer answers from an older state, which may lack a new file."""
+        reply = self._http.get(f"{server}/isActive", {}, 0)
+        if reply.status in BUSY_STATUSES or (reply.status == 405 and b"not Active" in reply.body):
+            raise Failure(f"{server} does not say that it is the active NameNode", passing=True)
+
+    @staticmethod
+    def _accept(reply: Reply) -> Reply:
         if reply.status in (200, 307):
             return reply
         exception = reply.word(rb'"exception"\s*:\s*"')
         if exception == "FileNotFoundException":
             raise Failure(GONE)
-        passing = re.search(rb'(Standby|SafeMode|Retriable|"IO)Exception', reply.body) is not None
-        raise Failure(f"HTTP {reply.status} {exception}", passing or reply.status in BUSY_STATUSES)
+        # Nearly every exception has the status 403. All but refusals are trouble in the cluster.
+        passing = (
+            reply.status in BUSY_STATUSES
+            or (reply.status == 403 and exception not in HDFS_REFUSALS)
+            or re.search(rb"(Standby|SafeMode|Retriable|RetryOnActive)Exception", reply.body)
+            is not None
+        )
+        raise Failure(f"HTTP {reply.status} {exception}", passing)
 
     def _identity(self) -> dict[str, str]:
         token = os.environ.get("PACKFS_HDFS_TOKEN", "").strip()
