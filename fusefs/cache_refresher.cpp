@@ -5,12 +5,12 @@
 namespace packfs {
 
 CacheRefresher::CacheRefresher(Filesystem& filesystem, uint64_t interval_seconds)
-    : filesystem_(filesystem), interval_seconds_(interval_seconds) {
+    : filesystem_(filesystem), follower_(filesystem.volume), interval_seconds_(interval_seconds) {
   if (interval_seconds > 0) thread_ = std::jthread([this](const auto& stop) { follow(stop); });
 }
 
 Status CacheRefresher::catch_up() {
-  const std::vector<Ino> stale = TRY(filesystem_.volume.follow(interval_seconds_ > 0));
+  const std::vector<Ino> stale = TRY(follower_.follow(interval_seconds_ > 0));
   const std::lock_guard lock(mutex_);
   if (interval_seconds_ > 0) stale_.insert(stale_.end(), stale.begin(), stale.end());
   return {};

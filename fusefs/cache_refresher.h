@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "fusefs/filesystem.h"
+#include "packer/replication/follower.h"
 
 namespace packfs {
 
@@ -22,6 +23,7 @@ class CacheRefresher {
   void follow(const std::stop_token& stop);
 
   Filesystem& filesystem_;
+  Follower follower_;
   const uint64_t interval_seconds_;
   std::mutex mutex_;
   std::vector<Ino> stale_;

@@ -30,9 +30,19 @@ void tune(fuse_conn_info& connection) {
   connection.max_background = 64;
 }
 
+Result<TreeWriter*> Filesystem::writer() const {
+  if (writable == nullptr) return fail(EROFS);
+  return &writable->writer();
+}
+
+void Filesystem::release(Node node, uint64_t count) {
+  if (writable != nullptr) return writable->writer().release(node, count);
+  volume.live().references().release(node, count);
+}
+
 Result<std::string> Filesystem::read(Node node, uint64_t offset, uint64_t count) {
-  NodeView at = TRY(nodes.view(node));
-  return volume.read(std::move(at.view), at.ino, offset, count);
+  const NodeView at = TRY(nodes.view(node));
+  return volume.reader().read(at.view, at.ino, offset, count);
 }
 
 // These fail if the kernel has nothing to forget.
@@ -98,7 +108,7 @@ fuse_entry_param entry_of(const Filesystem& fs, const Inode& inode) {
 
 Status reply_entry(Filesystem& fs, fuse_req_t request, const Inode& inode) {
   const fuse_entry_param entry = entry_of(fs, inode);
-  if (fuse_reply_entry(request, &entry) != 0) fs.volume.release(inode.ino, 1);
+  if (fuse_reply_entry(request, &entry) != 0) fs.release(inode.ino, 1);
   return {};
 }
 

@@ -9,6 +9,7 @@
 #include "fusefs/listings.h"
 #include "fusefs/nodes.h"
 #include "fusefs/page_prefetcher.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 
@@ -16,6 +17,7 @@ namespace packfs {
 struct Filesystem {
   Volume& volume;
   Nodes nodes;
+  WritableVolume* writable = as_writable(volume);
   fuse_session* session = nullptr;
   bool opens_without_messages = false;
   Listings listings;
@@ -28,6 +30,10 @@ struct Filesystem {
   std::atomic<bool> stopping = false;
   std::shared_mutex notifying;
 
+  // Fails with EROFS on a read-only mount.
+  Result<TreeWriter*> writer() const;
+  // Undoes `count` holds of a node.
+  void release(Node node, uint64_t count);
   Result<std::string> read(Node node, uint64_t offset, uint64_t count);
 
   // These make the kernel forget an entry (with no name: an inode), or a range of pages (with no

@@ -35,16 +35,18 @@ Result<Ino> Nodes::writable(Node node) {
 Result<NodeView> Nodes::view(Node node) {
   if (is_reserved(node)) return NodeView{View(TRY(reserved())->tree, {}), node};
   if (node <= kInoMask)
-    return NodeView{as_of_ ? TRY(volume_.view_at(*as_of_)) : volume_.view(), node};
+    return NodeView{as_of_ ? TRY(volume_.reader().view_at(*as_of_)) : volume_.reader().view(),
+                    node};
   const auto known = TRY(reserved());
   const auto snapshot = known->snapshot_commits.find(node >> kSnapshotIdShift);
   if (snapshot == known->snapshot_commits.end()) return fail(ESTALE);
-  return NodeView{TRY(volume_.view_at(snapshot->second)), node & kInoMask, node & ~kInoMask};
+  return NodeView{TRY(volume_.reader().view_at(snapshot->second)), node & kInoMask,
+                  node & ~kInoMask};
 }
 
 // The reserved directories are a little tree of their own, so no handler needs to know them.
 Result<std::shared_ptr<const Nodes::Reserved>> Nodes::reserved() {
-  const State::Pointer state = volume_.catalog().state();
+  const State::Pointer state = volume_.state();
   const std::lock_guard lock(mutex_);
   if (reserved_ && reserved_->commit >= state->commit()) return reserved_;
 

@@ -42,8 +42,7 @@ Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char*
 }
 
 Status forget_many(Filesystem& fs, fuse_req_t request, size_t count, fuse_forget_data* nodes) {
-  for (const fuse_forget_data& node : std::span(nodes, count))
-    fs.volume.release(node.ino, node.nlookup);
+  for (const fuse_forget_data& node : std::span(nodes, count)) fs.release(node.ino, node.nlookup);
   fuse_reply_none(request);
   return {};
 }
@@ -150,7 +149,7 @@ Status read_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_
     for (const Ino ino : sent) at.view.hold(ino);
   }
   if (fuse_reply_buf(request, buffer.data(), used) != 0) {
-    for (const Ino ino : sent) fs.volume.release(ino, 1);
+    for (const Ino ino : sent) fs.release(ino, 1);
   }
   return {};
 }
@@ -188,8 +187,8 @@ Status list_xattrs(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_t r
 Status describe_space(Filesystem& fs, fuse_req_t request, fuse_ino_t) {
   constexpr uint64_t kBlockBytes = 4096;
   constexpr uint64_t kBytesPerEmptyFile = 256;
-  const DiskSpace space = TRY(fs.volume.space().available(fs.volume.unsealed().bytes));
-  const Totals totals = TRY(fs.volume.view().tree().totals());
+  const DiskSpace space = TRY(fs.volume.space().available(fs.volume.live().unsealed().bytes));
+  const Totals totals = TRY(fs.volume.reader().view().tree().totals());
   struct statvfs status {};
   status.f_bsize = status.f_frsize = kBlockBytes;
   status.f_blocks = space.total_bytes / kBlockBytes;

@@ -14,7 +14,7 @@ namespace packfs {
 namespace {
 
 Status apply(Filesystem& fs, fuse_req_t request, Change change) {
-  TRY(fs.volume.apply(std::move(change)));
+  TRY(TRY(fs.writer())->apply(std::move(change)));
   return reply_done(request);
 }
 
@@ -29,7 +29,7 @@ Status make(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* n
                         caller.umask,
                         device,
                         target};
-  return reply_entry(fs, request, TRY(fs.volume.apply(std::move(change), /*hold=*/true)));
+  return reply_entry(fs, request, TRY(TRY(fs.writer())->apply(std::move(change), /*hold=*/true)));
 }
 
 Status make_node(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
@@ -50,7 +50,7 @@ Status make_symlink(Filesystem& fs, fuse_req_t request, const char* target, fuse
 Status link(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_ino_t parent,
             const char* name) {
   const change::HardLink change{TRY(Nodes::writable(node)), TRY(Nodes::writable(parent)), name};
-  return reply_entry(fs, request, TRY(fs.volume.apply(change, /*hold=*/true)));
+  return reply_entry(fs, request, TRY(TRY(fs.writer())->apply(change, /*hold=*/true)));
 }
 
 template <bool kDirectory>
@@ -86,14 +86,14 @@ Status set_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, struc
   if (has(FUSE_SET_ATTR_SIZE)) change.size = wanted->st_size;
   if (has(FUSE_SET_ATTR_ATIME)) change.atime = time(FUSE_SET_ATTR_ATIME_NOW, wanted->st_atim);
   if (has(FUSE_SET_ATTR_MTIME)) change.mtime = time(FUSE_SET_ATTR_MTIME_NOW, wanted->st_mtim);
-  return reply_attributes(request, TRY(fs.volume.apply(change)));
+  return reply_attributes(request, TRY(TRY(fs.writer())->apply(change)));
 }
 
 Status write(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* data, size_t count,
              off_t offset, fuse_file_info*) {
   const auto ino = Nodes::writable(node);
   if (ino) {
-    fuse_reply_write(request, TRY(fs.volume.write(*ino, offset, {data, count})));
+    fuse_reply_write(request, TRY(TRY(fs.writer())->write(*ino, offset, {data, count})));
   } else {
     // A shared mapping's page would go on showing bytes that the snapshot does not have.
     reply_error(request, ino.error());
@@ -114,7 +114,8 @@ Status allocate(Filesystem& fs, fuse_req_t request, fuse_ino_t node, int mode, o
 Status sync(Filesystem& fs, fuse_req_t request, fuse_ino_t node, int /*data_only*/,
             fuse_file_info*) {
   ServingLoop::step_aside();
-  TRY(fs.volume.fsync(node));
+  if (fs.writable != nullptr) TRY(fs.writable->writer().sync());
+  TRY(fs.volume.health().tell_lost_data(node));
   return reply_done(request);
 }
 
@@ -139,7 +140,7 @@ Status set_xattr(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char
   if ((flags & XATTR_CREATE) != 0) change.mode = change::SetXattr::Mode::kMustBeNew;
   if ((flags & XATTR_REPLACE) != 0) change.mode = change::SetXattr::Mode::kMustExist;
   if (name == kAccessAcl) {
-    const Inode inode = TRY(fs.volume.view().tree().inode(change.ino));
+    const Inode inode = TRY(fs.volume.reader().view().tree().inode(change.ino));
     change.clear_setgid = (inode.mode & S_ISGID) != 0 && !caller_is_in_group(request, inode.gid);
   }
   return apply(fs, request, std::move(change));

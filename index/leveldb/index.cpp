@@ -13,7 +13,7 @@ namespace packfs {
 namespace {
 
 constexpr int kBloomBitsPerKey = 8;
-constexpr uint64_t kFillBatchBytes = 256 * kKiB;
+constexpr uint64_t kBatchBytes = 256 * kKiB;
 
 leveldb::Slice slice(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
 std::string_view view(const leveldb::Slice& bytes) { return {bytes.data(), bytes.size()}; }
@@ -148,18 +148,38 @@ Status Index::apply(Cursor& edits) {
 }
 
 // The head sorts last and follows a flush of the rest, so an index that has it is whole.
-Status Index::fill(Cursor& records) {
+Status Index::apply_many(Cursor& edits) {
   leveldb::WriteBatch batch;
-  while (TRY(records.next())) {
-    if (records.key() == keys::kHead) TRY(level_->write(batch));
-    if (!records.value().empty()) add(batch, records);
-    if (batch.ApproximateSize() < kFillBatchBytes) continue;
+  batch.Delete(slice(keys::kHead));
+  TRY(level_->write(batch));
+  while (TRY(edits.next())) {
+    if (edits.key() == keys::kHead) TRY(level_->write(batch));
+    add(batch, edits);
+    if (batch.ApproximateSize() < kBatchBytes) continue;
     TRY(translate(level_->db->Write({}, &batch)));
     batch.Clear();
   }
   return level_->write(batch);
 }
 
-void Index::compact() { level_->db->CompactRange(nullptr, nullptr); }
+Status Index::compact(const Progress& progress) {
+  constexpr uint64_t kPartBytes = 256 * kMiB;
+  std::vector<std::string> bounds{""};
+  uint64_t bytes = 0;
+  TRY(snapshot()->scan({}, [&](std::string_view key, std::string_view value) -> Result<bool> {
+    if ((bytes += key.size() + value.size()) / kPartBytes == bounds.size())
+      bounds.emplace_back(key);
+    TRY(progress("shrinking the index", 0, 0));
+    return true;
+  }));
+  bounds.emplace_back("\xff");
+  for (size_t part = 1; part < bounds.size(); ++part) {
+    TRY(progress("shrinking the index", (part - 1) * kPartBytes, bytes));
+    const leveldb::Slice from = slice(bounds[part - 1]);
+    const leveldb::Slice until = slice(bounds[part]);
+    level_->db->CompactRange(&from, &until);
+  }
+  return {};
+}
 
 }  // namespace packfs

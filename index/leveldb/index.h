@@ -20,10 +20,10 @@ class Index : public std::enable_shared_from_this<Index> {
 
   // Applies puts and deletes atomically.
   Status apply(Cursor& edits);
-  // Fills an empty index in bounded memory.
-  Status fill(Cursor& records);
-  // Gives back the space of deleted keys.
-  void compact();
+  // The same in bounded memory, but not atomically: until it is done the index has no head record.
+  Status apply_many(Cursor& edits);
+  // Gives back the space of deleted keys, a part at a time.
+  Status compact(const Progress& progress);
 
  private:
   struct Level;

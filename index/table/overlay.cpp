@@ -33,9 +33,14 @@ class EditCursor final : public Cursor {
 
 }  // namespace
 
-Result<std::string> Overlay::get(std::string_view key) const {
+Overlay::Edits::const_iterator Overlay::find_edit(std::string_view key) const {
   const auto edit = place_of(edits_, key);
-  if (edit != edits_.end() && edit->first == key) return edit->second;
+  return edit != edits_.end() && edit->first == key ? edit : edits_.end();
+}
+
+Result<std::string> Overlay::get(std::string_view key) const {
+  const auto edit = find_edit(key);
+  if (edit != edits_.end()) return edit->second;
   return base_->get(key);
 }
 

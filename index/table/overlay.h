@@ -39,7 +39,10 @@ class Overlay final : public Table {
   // Takes over the edits of an overlay that lies on this one.
   void absorb(Overlay&& upper);
 
+  const Table& base() const { return *base_; }
   const Edits& edits() const { return edits_; }
+  // As edits().find, but quicker for the newest inodes.
+  Edits::const_iterator find_edit(std::string_view key) const;
   // An estimate that only grows.
   uint64_t memory_bytes() const { return memory_bytes_; }
 

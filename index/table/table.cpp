@@ -31,7 +31,42 @@ class MergedCursor final : public Cursor {
   std::vector<std::unique_ptr<Cursor>*> at_key_;
 };
 
+class WatchedCursor final : public Cursor {
+ public:
+  WatchedCursor(std::unique_ptr<Cursor> cursor, std::string_view stage, Progress progress)
+      : cursor_(std::move(cursor)), stage_(stage), progress_(std::move(progress)) {}
+
+  Result<bool> next() override {
+    constexpr uint64_t kKeysBetweenReports = 1024;
+    if (keys_++ % kKeysBetweenReports == 0) TRY(progress_(stage_, bytes_, 0));
+    if (!TRY(cursor_->next())) return false;
+    bytes_ += key().size() + value().size();
+    return true;
+  }
+  std::string_view key() const override { return cursor_->key(); }
+  std::string_view value() const override { return cursor_->value(); }
+
+ private:
+  std::unique_ptr<Cursor> cursor_;
+  std::string stage_;
+  Progress progress_;
+  uint64_t keys_ = 0;
+  uint64_t bytes_ = 0;
+};
+
 }  // namespace
+
+Status Table::read_all(const Progress& progress) const {
+  for (const auto cursor = with_progress(seek({}, {}), "reading records", progress);
+       TRY(cursor->next());) {
+  }
+  return {};
+}
+
+std::unique_ptr<Cursor> with_progress(std::unique_ptr<Cursor> cursor, std::string_view stage,
+                                      const Progress& progress) {
+  return std::make_unique<WatchedCursor>(std::move(cursor), stage, progress);
+}
 
 Status Table::scan(std::string_view prefix, std::string_view from, const Visitor& visit) const {
   const auto cursor = seek(prefix, from);

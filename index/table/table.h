@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/progress.h"
 #include "base/result.h"
 
 namespace packfs {
@@ -41,10 +42,12 @@ class Table {
     return scan(prefix, prefix, visit);
   }
   // To learn whether any of it is damaged.
-  Status read_all() const {
-    return scan({}, [](auto, auto) { return true; });
-  }
+  Status read_all(const Progress& progress = no_progress) const;
 };
+
+// The same keys, told to `progress` as they pass, so that long work on them can be stopped.
+std::unique_ptr<Cursor> with_progress(std::unique_ptr<Cursor> cursor, std::string_view stage,
+                                      const Progress& progress);
 
 // Where layers share a key, the earliest in `layers` wins.
 std::unique_ptr<Cursor> merge_cursors(std::vector<std::unique_ptr<Cursor>> layers);

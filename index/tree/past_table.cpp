@@ -40,13 +40,14 @@ class CursorAt final : public Cursor {
 
 Result<std::string> PastTable::get(std::string_view key) const {
   std::string value = TRY(present_->get(key));
-  if (!value.empty() && unstamp(value).born <= commit_) return value;
+  if (is_present_ || (!value.empty() && unstamp(value).born <= commit_)) return value;
   const std::string versions = keys::history_prefix(key);
   CursorAt cursor(present_->seek(versions, versions), commit_);
   return TRY(cursor.next()) ? std::string(cursor.value()) : std::string();
 }
 
 std::unique_ptr<Cursor> PastTable::seek(std::string_view prefix, std::string_view from) const {
+  if (is_present_) return present_->seek(prefix, from);
   auto past = present_->seek(keys::history_prefix(prefix), keys::history_prefix(from));
   return merge_cursors(std::make_unique<CursorAt>(present_->seek(prefix, from), commit_),
                        std::make_unique<CursorAt>(std::move(past), commit_));

@@ -4,25 +4,39 @@
 
 namespace packfs {
 
-void KernelReferences::add(Ino ino) {
+void KernelReferences::hold(Ino ino) {
+  const std::lock_guard lock(mutex_);
   uint32_t& held = pages_[ino / kPageInodes][ino % kPageInodes];
   if (held != kSaturated) ++held;
 }
 
-void KernelReferences::remove(Ino ino, uint64_t count) {
+bool KernelReferences::release(Ino ino, uint64_t count) {
+  const std::lock_guard lock(mutex_);
   const auto page = pages_.find(ino / kPageInodes);
-  if (page == pages_.end()) return;
+  if (page == pages_.end()) return false;
   uint32_t& held = page->second[ino % kPageInodes];
   if (held != kSaturated) held -= static_cast<uint32_t>(std::min<uint64_t>(held, count));
+  if (held > 0) return false;
   if (page->second == Page{}) pages_.erase(page);
+  return orphans_.erase(ino) > 0;
 }
 
-bool KernelReferences::contains(Ino ino) const {
-  const auto page = pages_.find(ino / kPageInodes);
-  return page != pages_.end() && page->second[ino % kPageInodes] > 0;
+void KernelReferences::release_all() {
+  const std::lock_guard lock(mutex_);
+  pages_.clear();
+  orphans_.clear();
+}
+
+bool KernelReferences::keeps(Ino orphan) {
+  const std::lock_guard lock(mutex_);
+  const auto page = pages_.find(orphan / kPageInodes);
+  if (page == pages_.end() || page->second[orphan % kPageInodes] == 0) return false;
+  orphans_.insert(orphan);
+  return true;
 }
 
 std::vector<Ino> KernelReferences::all() const {
+  const std::lock_guard lock(mutex_);
   std::vector<Ino> held;
   for (const auto& [number, page] : pages_) {
     for (size_t index = 0; index < kPageInodes; ++index) {

@@ -1,19 +1,26 @@
 #pragma once
 
 #include <array>
+#include <mutex>
+#include <set>
 #include <unordered_map>
+#include <vector>
 
 #include "index/tree/records.h"
 
 namespace packfs {
 
-// How often the kernel holds each inode. It can hold millions, mostly with neighbouring numbers,
-// so the counts are kept in pages. Not thread-safe.
+// How often the kernel refers to each inode. One that it refers to outlives its last name, as an
+// orphan. There can be millions, mostly with neighbouring numbers, so the counts are kept in pages.
+// Thread-safe.
 class KernelReferences {
  public:
-  void add(Ino ino);
-  void remove(Ino ino, uint64_t count);
-  bool contains(Ino ino) const;
+  void hold(Ino ino);
+  // Returns whether that lets go of an orphan, which is now to be reclaimed.
+  bool release(Ino ino, uint64_t count);
+  void release_all();
+  // Whether an orphan is held. If it is, its last release will say so.
+  bool keeps(Ino orphan);
   std::vector<Ino> all() const;
 
  private:
@@ -22,7 +29,9 @@ class KernelReferences {
   static constexpr uint32_t kSaturated = UINT32_MAX;
   using Page = std::array<uint32_t, kPageInodes>;
 
+  mutable std::mutex mutex_;
   std::unordered_map<uint64_t, Page> pages_;
+  std::set<Ino> orphans_;
 };
 
 }  // namespace packfs

@@ -12,8 +12,8 @@ constexpr uint64_t kMostBallastBytes = 32 * kMiB;
 
 Status SpaceGuard::resize(uint64_t block_bytes) {
   const DiskSpace space = TRY(directory_.disk().space(directory_.path()));
-  container_bytes_ = std::min(block_bytes, std::max(space.total_bytes / 16, 64 * kKiB));
-  reserve_bytes_ = container_bytes_ + std::min(64 * kMiB, space.total_bytes / 16) +
+  most_container_bytes_ = std::max(space.total_bytes / 16, 64 * kKiB);
+  reserve_bytes_ = container_bytes(block_bytes) + std::min(64 * kMiB, space.total_bytes / 16) +
                    2 * directory_.disk().bytes_in(directory_.index_path());
   return {};
 }

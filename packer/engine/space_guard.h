@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 
@@ -12,11 +13,15 @@ class SpaceGuard {
  public:
   explicit SpaceGuard(StoreDirectory directory) : directory_(std::move(directory)) {}
 
+  const std::string& path() const { return directory_.path(); }
+
   // Measures the disk and the index, and sets the reserve: room for deletes, one repack, a
   // checkpoint and LevelDB's own compaction.
   Status resize(uint64_t block_bytes);
   // The block size, or less on a disk so small that a repack of a full block might not fit.
-  uint64_t container_bytes() const { return container_bytes_; }
+  uint64_t container_bytes(uint64_t block_bytes) const {
+    return std::min(block_bytes, most_container_bytes_.load());
+  }
 
   // Whether `bytes` more in the log leave the reserve free, even while all of it is sealed.
   bool admits(uint64_t bytes, uint64_t unsealed_bytes);
@@ -36,7 +41,7 @@ class SpaceGuard {
   void occupy_seal_room(uint64_t bytes);
 
   const StoreDirectory directory_;
-  std::atomic<uint64_t> container_bytes_ = 0;
+  std::atomic<uint64_t> most_container_bytes_ = UINT64_MAX;
   std::atomic<uint64_t> reserve_bytes_ = 0;
 
   std::mutex mutex_;

@@ -12,17 +12,16 @@ std::string rule_key(const std::string& path) { return std::string(keys::kExpiry
 
 class Expirer {
  public:
-  using Tell = std::function<Status(const std::string&, const Inode&)>;
-
-  Expirer(Volume& volume, const ExpiryRule& rule, bool dry_run, const Tell& tell)
+  // With no editor it only tells.
+  Expirer(Volume& volume, BulkEditor* editor, const ExpiryRule& rule, const TellExpired& tell)
       : volume_(volume),
+        editor_(editor),
         rule_(rule),
-        dry_run_(dry_run),
         tell_(tell),
         cutoff_(volume.now().seconds - static_cast<int64_t>(rule.older_than_seconds)) {}
 
   Status run(const Progress& progress) {
-    const State::Pointer state = volume_.catalog().state();
+    const State::Pointer state = volume_.state();
     const Tree tree(*state);
     const Inode top = TRY(tree.resolve(rule_.path));
     if (!top.is_directory()) return fail(ENOTDIR, "'{}' is not a directory", printable(rule_.path));
@@ -75,7 +74,7 @@ class Expirer {
 
   Status doom(Item item) {
     ++open_.back().doomed_entries;
-    if (dry_run_) return tell_(item.path, item.inode);
+    if (editor_ == nullptr) return tell_(item.path, item.inode);
     doomed_.push_back(std::move(item));
     return doomed_.size() < kExpiryBatchItems ? Status() : commit();
   }
@@ -102,22 +101,21 @@ class Expirer {
   Status commit() {
     if (doomed_.empty()) return {};
     std::vector<const Item*> removed;
-    TRY(volume_.commit_changes(CommitKind::kExpire, /*dry_run=*/false,
-                               [&](Overlay& overlay, Time time) -> Status {
-                                 for (const Item& item : doomed_) {
-                                   if (TRY(remove(overlay, time, item))) removed.push_back(&item);
-                                 }
-                                 return {};
-                               }));
+    TRY(editor_->commit(CommitKind::kExpire, [&](Overlay& overlay, Time time) -> Status {
+      for (const Item& item : doomed_) {
+        if (TRY(remove(overlay, time, item))) removed.push_back(&item);
+      }
+      return {};
+    }));
     for (const Item* item : removed) TRY(tell_(item->path, item->inode));
     doomed_.clear();
     return {};
   }
 
   Volume& volume_;
+  BulkEditor* const editor_;
   const ExpiryRule& rule_;
-  const bool dry_run_;
-  const Tell& tell_;
+  const TellExpired& tell_;
   const int64_t cutoff_;
   std::vector<Directory> open_;  // from the top down to where the walk is
   std::vector<Item> doomed_;
@@ -125,23 +123,28 @@ class Expirer {
 
 }  // namespace
 
-Status expire(Volume& volume, const ExpiryRule& rule, bool dry_run, const Progress& progress,
-              const std::function<Status(const std::string&, const Inode&)>& tell) {
-  return Expirer(volume, rule, dry_run, tell).run(progress);
+Status expire(WritableVolume& volume, const ExpiryRule& rule, const Progress& progress,
+              const TellExpired& tell) {
+  return Expirer(volume, &volume.bulk_editor(), rule, tell).run(progress);
 }
 
-Status set_standing_rule(Volume& volume, const ExpiryRule& rule) {
-  if (!TRY(volume.view().tree().resolve(rule.path)).is_directory()) {
+Status preview_expiry(Volume& volume, const ExpiryRule& rule, const Progress& progress,
+                      const TellExpired& tell) {
+  return Expirer(volume, nullptr, rule, tell).run(progress);
+}
+
+Status set_standing_rule(WritableVolume& volume, const ExpiryRule& rule) {
+  if (!TRY(volume.reader().view().tree().resolve(rule.path)).is_directory()) {
     return fail(ENOTDIR, "'{}' is not a directory", printable(rule.path));
   }
-  return volume.commit(CommitKind::kExpire, [&](CommitBuilder& draft) {
+  return volume.committer().commit(CommitKind::kExpire, [&](CommitBuilder& draft) {
     draft.overlay().put(rule_key(rule.path), encode(rule));
     return Status();
   });
 }
 
-Status cancel_standing_rule(Volume& volume, const std::string& path) {
-  return volume.commit(CommitKind::kExpire, [&](CommitBuilder& draft) -> Status {
+Status cancel_standing_rule(WritableVolume& volume, const std::string& path) {
+  return volume.committer().commit(CommitKind::kExpire, [&](CommitBuilder& draft) -> Status {
     if (TRY(draft.base()->get(rule_key(path))).empty()) {
       return fail(ENOENT, "there is no standing rule for '/{}'", printable(path));
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/progress.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 
@@ -14,14 +14,19 @@ struct ExpiryRule {
   PACKFS_FIELDS(path, older_than_seconds, by)
 };
 
+using TellExpired = std::function<Status(const std::string& path, const Inode& inode)>;
+
 // Deletes what is too old below the rule's path, and directories that are then empty and as old.
 // A file that changes meanwhile stays. What it deletes goes to history like any deleted file.
-Status expire(Volume& volume, const ExpiryRule& rule, bool dry_run, const Progress& progress,
-              const std::function<Status(const std::string& path, const Inode& inode)>& tell);
+Status expire(WritableVolume& volume, const ExpiryRule& rule, const Progress& progress,
+              const TellExpired& tell);
+// Tells what that would delete from the last commit.
+Status preview_expiry(Volume& volume, const ExpiryRule& rule, const Progress& progress,
+                      const TellExpired& tell);
 
 // Standing rules are kept in the store, one for a path, and run while it is mounted.
-Status set_standing_rule(Volume& volume, const ExpiryRule& rule);
-Status cancel_standing_rule(Volume& volume, const std::string& path);
+Status set_standing_rule(WritableVolume& volume, const ExpiryRule& rule);
+Status cancel_standing_rule(WritableVolume& volume, const std::string& path);
 Result<std::vector<ExpiryRule>> standing_rules(const Table& state);
 
 }  // namespace packfs

@@ -9,12 +9,12 @@ using Kind = Event::Kind;
 
 // Whether the file at `path` has changed after `commit`, so that a later event is sure to come.
 Result<bool> changed_again(Volume& volume, const std::string& path, const Commit& commit) {
-  const View live = volume.view();
+  const View live = volume.reader().view();
   const auto inode = live.tree().resolve(path);
   if (inode.failed_with(ENOENT)) return false;
   if (!TRY(inode).is_file() || inode->arrived_seconds <= commit.time.seconds) return false;
   // The times alone mislead if the clock was set back. What is unsealed has no commit yet.
-  const CommitNumber born = unstamp(TRY(live.table().get(keys::inode(inode->ino)))).born;
+  const CommitNumber born = unstamp(TRY(live.table()->get(keys::inode(inode->ino)))).born;
   return born == 0 || born > commit.number;
 }
 
@@ -34,7 +34,7 @@ Result<bool> born_after(const Table& state, const std::string& key, CommitNumber
 }  // namespace
 
 Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const EventVisitor& visit) {
-  const State::Pointer state = volume.catalog().state()->unpinned();
+  const State::Pointer state = volume.state()->unpinned();
   if (query.after < state->head().feed_after) {
     return fail(ERANGE,
                 "the feed no longer has the changes after commit {}: it starts after commit {}",
@@ -79,7 +79,7 @@ Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const Eve
 
 Result<CommitNumber> list_born_since(Volume& volume, const FeedQuery& query,
                                      const EventVisitor& visit) {
-  const State::Pointer state = volume.catalog().state()->unpinned();
+  const State::Pointer state = volume.state()->unpinned();
   const std::string& below = query.filter.below;
   std::optional<std::string> moved;  // the outermost directory that came with all it holds
   TRY(Tree(*state).walk(

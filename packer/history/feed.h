@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/progress.h"
+#include "packer/engine/volume.h"
 #include "packer/format/feed_format.h"
 #include "packer/history/path_filter.h"
 

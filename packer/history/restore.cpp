@@ -17,13 +17,14 @@ struct Item {
 // Puts items into one draft.
 class Batch {
  public:
-  Batch(const Tree& past, Overlay& overlay, Time time, const RestoreOptions& options,
+  Batch(const Tree& past, Overlay& overlay, Time time, const RestoreOptions& options, bool dry_run,
         std::map<Ino, Ino>& linked)
       : past_(past),
         overlay_(overlay),
         live_(overlay),
         time_(time),
         options_(options),
+        dry_run_(dry_run),
         linked_(linked) {}
 
   Result<Restored> put(const Item& item) {
@@ -32,8 +33,7 @@ class Batch {
       return old.is_directory() ? Restored::kUnchanged : Restored::kInTheWay;
     const auto parent = live_.resolve(directory_of(item.destination));
     // A dry run keeps nothing from one batch to the next.
-    if (parent.failed_with(ENOENT))
-      return options_.dry_run ? Restored::kCreated : Restored::kInTheWay;
+    if (parent.failed_with(ENOENT)) return dry_run_ ? Restored::kCreated : Restored::kInTheWay;
     if (!TRY(parent).is_directory()) return Restored::kInTheWay;
     const std::string name(base_name(item.destination));
     const auto entry = TRY(live_.find_entry(parent->ino, name));
@@ -123,17 +123,26 @@ class Batch {
   const Tree live_;
   const Time time_;
   const RestoreOptions& options_;
+  const bool dry_run_;
   std::map<Ino, Ino>& linked_;  // hard-linked files, old to new
 };
 
 class Restorer {
  public:
-  using Tell = std::function<Status(const std::string&, Restored)>;
-
-  Restorer(Volume& volume, const Tree& past, const RestoreOptions& options, const Tell& tell)
-      : volume_(volume), past_(past), options_(options), tell_(tell) {}
+  // With no editor it only tells.
+  Restorer(Volume& volume, BulkEditor* editor, View past, const RestoreOptions& options,
+           const TellRestored& tell)
+      : volume_(volume),
+        editor_(editor),
+        view_(std::move(past)),
+        past_(view_.tree()),
+        options_(options),
+        tell_(tell) {}
 
   Status run(const Progress& progress) {
+    if (is_within(options_.destination, kReservedName)) {
+      return fail(EINVAL, "'{}' is reserved; name a path in the tree itself", kReservedName);
+    }
     const auto top = past_.resolve(options_.path);
     if (top.failed_with(ENOENT)) {
       return fail(ENOENT, "there was no '{}' at commit {}", printable(options_.path),
@@ -157,7 +166,7 @@ class Restorer {
     std::string path;
     for (const std::string_view name : split(directory_of(options_.destination), '/')) {
       path = join_path(path, name);
-      const auto present = volume_.view().tree().resolve(path);
+      const auto present = volume_.reader().view().tree().resolve(path);
       if (!present.failed_with(ENOENT)) continue;
       const auto old = past_.resolve(path);
       if (!old || !old->is_directory()) {
@@ -171,7 +180,7 @@ class Restorer {
   Status commit(bool last) {
     std::vector<Restored> outcomes;
     const auto edit = [&](Overlay& overlay, Time time) -> Status {
-      Batch batch(past_, overlay, time, options_, linked_);
+      Batch batch(past_, overlay, time, options_, editor_ == nullptr, linked_);
       for (const Item& item : items_) {
         const Restored outcome = outcomes.emplace_back(TRY(batch.put(item)));
         if (item.inode.is_directory() &&
@@ -191,7 +200,12 @@ class Restorer {
       directories_ = std::move(open);
       return {};
     };
-    TRY(volume_.commit_changes(CommitKind::kRestore, options_.dry_run, edit));
+    if (editor_ != nullptr) {
+      TRY(editor_->commit(CommitKind::kRestore, edit));
+    } else {
+      Overlay scratch(volume_.reader().view().table());
+      TRY(edit(scratch, volume_.now()));
+    }
     for (size_t index = 0; index < items_.size(); ++index)
       TRY(tell_(items_[index].destination, outcomes[index]));
     items_.clear();
@@ -199,9 +213,11 @@ class Restorer {
   }
 
   Volume& volume_;
-  const Tree& past_;
+  BulkEditor* const editor_;
+  const View view_;
+  const Tree past_;
   const RestoreOptions& options_;
-  const Tell& tell_;
+  const TellRestored& tell_;
   std::vector<Item> items_;
   std::vector<Item> directories_;
   std::map<Ino, Ino> linked_;
@@ -209,17 +225,20 @@ class Restorer {
 
 }  // namespace
 
-Status restore(Volume& volume, const RestoreOptions& options, const Progress& progress,
-               const std::function<Status(const std::string&, Restored)>& tell) {
-  if (is_within(options.destination, kReservedName)) {
-    return fail(EINVAL, "'{}' is reserved; name a path in the tree itself", kReservedName);
-  }
+Status restore(WritableVolume& volume, const RestoreOptions& options, const Progress& progress,
+               const TellRestored& tell) {
   // These keep cleaning and sealing from dropping the contents that are being brought back.
-  const auto turn = TRY(take_turn(volume, progress));
-  const auto hold = volume.hold_history();
-  const View past = TRY(volume.view_at(options.commit));
-  const Tree tree = past.tree();
-  return Restorer(volume, tree, options, tell).run(progress);
+  const auto lock = TRY(volume.maintainer().take(progress));
+  const auto hold = volume.committer().hold_history();
+  return Restorer(volume, &volume.bulk_editor(), TRY(volume.reader().view_at(options.commit)),
+                  options, tell)
+      .run(progress);
+}
+
+Status preview_restore(Volume& volume, const RestoreOptions& options, const Progress& progress,
+                       const TellRestored& tell) {
+  return Restorer(volume, nullptr, TRY(volume.reader().view_at(options.commit)), options, tell)
+      .run(progress);
 }
 
 }  // namespace packfs

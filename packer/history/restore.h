@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/progress.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 
@@ -9,15 +9,20 @@ struct RestoreOptions {
   std::string destination;  // in the live one
   CommitNumber commit = 0;
   bool overwrite = false;
-  bool dry_run = false;
 };
 
 enum class Restored : uint8_t { kCreated, kOverwritten, kUnchanged, kInTheWay };
 
+using TellRestored = std::function<Status(const std::string& path, Restored outcome)>;
+
 // Brings back a file or a subtree, as new inodes that share the old contents. Directories merge,
 // and files made since stay. What is in the way is replaced only with `overwrite`, and a directory
 // that holds anything never. Each batch is one commit; running it again finishes the rest.
-Status restore(Volume& volume, const RestoreOptions& options, const Progress& progress,
-               const std::function<Status(const std::string& path, Restored outcome)>& tell);
+// Other upkeep waits meanwhile, so `tell` must not.
+Status restore(WritableVolume& volume, const RestoreOptions& options, const Progress& progress,
+               const TellRestored& tell);
+// Tells what that would do. Nobody waits for it.
+Status preview_restore(Volume& volume, const RestoreOptions& options, const Progress& progress,
+                       const TellRestored& tell);
 
 }  // namespace packfs

@@ -4,16 +4,16 @@
 
 namespace packfs {
 
-Result<Snapshot> create_snapshot(Volume& volume, const std::string& name) {
+Result<Snapshot> create_snapshot(WritableVolume& volume, const std::string& name) {
   if (name.empty() || name == "." || name == ".." || name == "latest" ||
       name.size() > kMaxNameBytes || name.find('/') != std::string::npos ||
       printable(name) != name || trim(name) != name) {
     return fail(EINVAL, "'{}' cannot name a snapshot: use a plain file name other than 'latest'",
                 printable(name));
   }
-  TRY(volume.seal());
+  TRY(volume.committer().seal());
   Snapshot snapshot;
-  TRY(volume.commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
+  TRY(volume.committer().commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
     if (!TRY(draft.base()->get(snapshot_key(name))).empty()) {
       return fail(EEXIST, "the snapshot '{}' exists already", name);
     }
@@ -28,8 +28,8 @@ Result<Snapshot> create_snapshot(Volume& volume, const std::string& name) {
   return snapshot;
 }
 
-Status delete_snapshot(Volume& volume, const std::string& name) {
-  return volume.commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
+Status delete_snapshot(WritableVolume& volume, const std::string& name) {
+  return volume.committer().commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
     TRY(find_snapshot(*draft.base(), name));
     draft.overlay().erase(snapshot_key(name));
     return {};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/volume.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 
@@ -8,9 +8,9 @@ namespace packfs {
 inline constexpr int kSnapshotIdShift = 44;
 
 // Includes everything written before the call. Fails with EEXIST if the name is taken.
-Result<Snapshot> create_snapshot(Volume& volume, const std::string& name);
+Result<Snapshot> create_snapshot(WritableVolume& volume, const std::string& name);
 // Its space comes back at the next cleaning.
-Status delete_snapshot(Volume& volume, const std::string& name);
+Status delete_snapshot(WritableVolume& volume, const std::string& name);
 // Fails with ENOENT, and names the nearest.
 Result<Snapshot> find_snapshot(const Table& state, const std::string& name);
 // Oldest first.

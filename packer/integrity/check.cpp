@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/logging.h"
+#include "packer/engine/storage/container_check.h"
 #include "packer/integrity/scrub.h"
-#include "packer/replication/mirror.h"
 
 namespace packfs {
 namespace {
@@ -23,28 +23,48 @@ class Checker {
  public:
   Checker(Volume& volume, bool data, const Progress& progress)
       : volume_(volume),
-        state_(volume.catalog().state()),
+        state_(volume.state()),
         data_(data),
         progress_(progress),
-        reader_(volume.catalog().store(), kCheckCacheBytes, /*decode_ahead=*/true) {}
+        reader_(volume.committed(), kCheckCacheBytes, /*decode_ahead=*/true) {}
 
-  const State::Pointer& state() const { return state_; }
-
-  Result<CheckReport> run(const Table& tree, const Sources& sources) {
+  // With no view it checks the last commit's tree.
+  Result<CheckReport> run(std::optional<View> view) {
+    if (!view) view.emplace(state_, Sources{state_});
     for (const Run::Pointer& run : state_->timeline().runs()) {
-      if (!TRY(note("", run->verify()))) report_.timeline_damaged = true;
+      if (!TRY(note_object(run->name(), run->verify(progress_), /*thorough=*/true)))
+        report_.timeline_damaged = true;
     }
-    TRY(note("", check_timeline_objects()));
-    if (!TRY(note("", volume_.check_remote_timeline()))) report_.timeline_damaged = true;
+    if (!TRY(note_object(DamageNotes::kRemoteTimeline,
+                         volume_.backend().verify_remote_timeline(*state_), /*thorough=*/true))) {
+      report_.timeline_damaged = true;
+    }
     if (state_->index() != nullptr && !TRY(note("", check_index())))
-      volume_.catalog().distrust_index();
+      volume_.committed().distrust_index();
     TRY(note("", check_containers()));
-    TRY(note("", check_tree(tree, sources)));
+
+    const auto earlier = static_cast<ptrdiff_t>(report_.damage.size());
+    TRY(note("", check_timeline_objects()));
+    TRY(note("", check_tree(*view->table(), view->sources())));
     TRY(note("", check_references()));
+    DamageNotes& notes = volume_.health().notes();
+    if (std::ssize(report_.damage) == earlier) {
+      notes.remove(DamageNotes::kTree);
+    } else if (report_.damaged_containers.empty()) {
+      notes.add(DamageNotes::kTree, report_.damage.begin()[earlier].cause);
+    }
     return report_;
   }
 
  private:
+  // As note, and leaves a lasting note of it. One that is `thorough` withdraws an earlier one.
+  Result<bool> note_object(const std::string& name, const Status& status, bool thorough) {
+    const bool sound = TRY(note("", status));
+    if (!sound) volume_.health().notes().add(name, status.error().message);
+    if (sound && thorough) volume_.health().notes().remove(name);
+    return sound;
+  }
+
   // Records what went wrong and returns whether nothing did. An interruption stops the check,
   // and so does trouble with a server, which says nothing about the data.
   Result<bool> note(const std::string& path, const Status& status) {
@@ -57,7 +77,7 @@ class Checker {
 
   // The open runs stay readable even if somebody has deleted their files.
   Status check_timeline_objects() {
-    const auto newest = volume_.catalog().read_newest();
+    const auto newest = volume_.committed().read_newest();
     if (newest && (*newest)->commit() >= state_->commit()) return {};
     report_.timeline_damaged = true;
     return newest ? fail(kDamaged, "commit {} is missing from the timeline", state_->commit())
@@ -65,7 +85,8 @@ class Checker {
   }
 
   Status check_index() const {
-    const auto index = state_->index()->seek({}, {});
+    const auto index =
+        with_progress(state_->index()->seek({}, {}), "checking the index", progress_);
     const auto timeline = state_->timeline().seek({}, {});
     for (bool more = true; more;) {
       more = TRY(index->next());
@@ -86,7 +107,8 @@ class Checker {
     for (const Container& container : containers) {
       TRY(progress_("checking containers", std::exchange(done, done + container.stored_bytes),
                     total));
-      if (!TRY(note("", check_container(volume_.catalog().store(), container, data_))))
+      if (!TRY(note_object(container_format::object_name(container),
+                           check_container(volume_.committed().store(), container, data_), data_)))
         report_.damaged_containers.insert(container.id);
     }
     return {};
@@ -200,16 +222,14 @@ class Checker {
 }  // namespace
 
 Result<CheckReport> check(Volume& volume, bool data, const Progress& progress) {
-  const auto turn = TRY(take_turn(volume, progress));
-  if (volume.read_only()) {
-    const View view = volume.view();
-    return Checker(volume, data, progress).run(view.table(), view.sources());
-  }
-  const Status sealed = volume.seal();
-  Checker checker(volume, data, progress);
-  CheckReport report = TRY(checker.run(*checker.state(), {checker.state()}));
+  WritableVolume* writable = as_writable(volume);
+  if (writable == nullptr) return Checker(volume, data, progress).run(volume.reader().view());
+  const auto lock = TRY(writable->maintainer().take(progress));
+  adopt_scrub_findings(volume);
+  const Status sealed = writable->committer().seal();
+  TRY(writable->replication().flush(progress));
+  CheckReport report = TRY(Checker(volume, data, progress).run({}));
   if (!sealed) report.damage.push_back({"", "the log was not checked: " + sealed.error().message});
-  if (data && report.damage.empty()) log_failure(forget_scrub_findings(volume));
   return report;
 }
 

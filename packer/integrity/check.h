@@ -13,8 +13,9 @@ struct CheckReport {
 };
 
 // Verifies the timeline, the index against it, the tree's structure and that every container is
-// there; with `data`, every stored byte too. It seals first, which checks the log. Damage is
-// reported, not failed with. A bad index is marked for rebuilding.
+// there; with `data`, every stored byte too. A writer seals first, which checks the log. Damage is
+// reported and noted, not failed with, and the notes about what proves sound are withdrawn. A bad
+// index is marked for rebuilding.
 Result<CheckReport> check(Volume& volume, bool data, const Progress& progress);
 
 }  // namespace packfs

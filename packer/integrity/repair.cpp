@@ -5,6 +5,7 @@
 #include "packer/integrity/salvage.h"
 #include "packer/objects/local_store.h"
 #include "packer/objects/remote/connect.h"
+#include "packer/replication/open.h"
 #include "packer/replication/writer_lease.h"
 #include "packer/upkeep/checkpoint.h"
 #include "packer/upkeep/repack.h"
@@ -115,17 +116,18 @@ class Mender {
   const uint64_t store_id_;
   const Time now_;
   RepairReport& report_;
-  const std::shared_ptr<BlockCache> cache_ = std::make_shared<BlockCache>(kRepairCacheBytes);
+  const std::shared_ptr<RunCache> cache_ = std::make_shared<RunCache>(kRepairCacheBytes);
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Volume>> open_repairing(const std::string& path, VolumeOptions options,
-                                               const Progress& progress, RepairReport& report) {
+Result<std::unique_ptr<WritableVolume>> open_repairing(const std::string& path,
+                                                       VolumeOptions options,
+                                                       const Progress& progress,
+                                                       RepairReport& report) {
   {
-    auto volume = Volume::open(path, options);
-    if (volume ? (*volume)->catalog().state()->read_all().has_value()
-               : !volume.failed_with(kDamaged))
+    auto volume = open_writer(path, options);
+    if (volume ? (*volume)->state()->read_all().has_value() : !volume.failed_with(kDamaged))
       return volume;
   }
   const StoreDirectory directory(*options.disk,
@@ -153,40 +155,39 @@ Result<std::unique_ptr<Volume>> open_repairing(const std::string& path, VolumeOp
     }
   }
   options.skip_log_damage = true;
-  auto volume = TRY(Volume::open(path, options));
+  auto volume = TRY(open_writer(path, options));
   if (const uint64_t lost = volume->lost_log_bytes(); lost > 0) {
     report.actions.emplace_back("passed over damage in the log; its files are kept as *.damaged");
     report.losses.push_back(
         {"", fmt::format("{} of the log could not be used: files changed after commit {} may be "
                          "missing, stale or incomplete",
-                         format_size(lost), volume->catalog().state()->commit())});
+                         format_size(lost), volume->state()->commit())});
   }
-  TRY(volume->seal());
+  TRY(volume->committer().seal());
   return volume;
 }
 
-Status repair(Volume& volume, const Progress& progress, RepairReport& report) {
+Status repair(WritableVolume& volume, const Progress& progress, RepairReport& report) {
   const CheckReport found = TRY(check(volume, /*data=*/true, progress));
-  if (found.damage.empty()) return {};
+  if (found.damage.empty() && volume.committed().index_is_sound()) return {};
   {
-    const auto turn = TRY(take_turn(volume, progress));
-    ObjectStore& store = volume.catalog().store();
+    const auto lock = TRY(volume.maintainer().take(progress));
+    ObjectStore& store = volume.committed().store();
     if (found.timeline_damaged) {
       TRY(set_timeline_aside(store));
-      TRY(volume.commit(CommitKind::kRepair, [](CommitBuilder& draft) {
+      TRY(volume.committer().commit(CommitKind::kRepair, [](CommitBuilder& draft) {
         draft.force();
         return Status();
       }));
-      TRY(write_checkpoint(volume));
+      TRY(write_checkpoint(volume, progress));
       report.actions.emplace_back("mended the timeline with a new checkpoint");
     }
-    if (!volume.catalog().index_is_sound()) {
-      TRY(volume.tidy());
+    if (!volume.committed().index_is_sound()) {
+      TRY(volume.tidy(progress));
       report.actions.emplace_back("rebuilt the index");
     }
     for (const ContainerId id : found.damaged_containers) {
-      const auto container =
-          TRY(find_record<Container>(*volume.catalog().state(), container_key(id)));
+      const auto container = TRY(find_record<Container>(*volume.state(), container_key(id)));
       if (!container) continue;
       const std::string name = container_format::object_name(*container);
       TRY(set_aside(store, name));

@@ -13,11 +13,13 @@ struct RepairReport {
 
 // Opens a store, whatever that takes: it mends the timeline from the index, passes over damage in
 // the log, or with neither timeline nor index builds a tree from the containers.
-Result<std::unique_ptr<Volume>> open_repairing(const std::string& path, VolumeOptions options,
-                                               const Progress& progress, RepairReport& report);
+Result<std::unique_ptr<WritableVolume>> open_repairing(const std::string& path,
+                                                       VolumeOptions options,
+                                                       const Progress& progress,
+                                                       RepairReport& report);
 
 // Checks every byte, mends the timeline and the index from each other, and moves what can be read
 // out of damaged containers. Files that stay unreadable are reported and left in the tree.
-Status repair(Volume& volume, const Progress& progress, RepairReport& report);
+Status repair(WritableVolume& volume, const Progress& progress, RepairReport& report);
 
 }  // namespace packfs

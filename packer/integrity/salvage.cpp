@@ -39,13 +39,13 @@ Status build(const StoreDirectory& old, const Clock& clock, const Progress& prog
   TRY(rebuilt.start_timeline(store_id, clock()));
   TRY(disk.replace_file(rebuilt.settings_path(), TRY(disk.read_file(old.settings_path()))));
 
-  const auto volume = TRY(Volume::open(rebuilt.path(), {.disk = &disk, .clock = clock}));
+  const auto volume = TRY(WritableVolume::open(rebuilt.path(), {.disk = &disk, .clock = clock}));
   LocalStore store(disk, old.path());
   TRY(salvage_containers(store, *volume, progress, report));
   if (const auto log = LogReader::open(disk, old.log_path(), store_id, 0, OpenMode::kRead)) {
     TRY(salvage_log(*log, *volume, report));
   }
-  const Totals totals = TRY(volume->view().tree().totals());
+  const Totals totals = TRY(volume->reader().view().tree().totals());
   report.actions.push_back(fmt::format("salvaged {} files from the containers", totals.files));
   TRY(volume->close());
   return disk.sync_directory(rebuilt.path());

@@ -8,10 +8,10 @@ namespace {
 // Makes inodes by path, whatever is in the way.
 class Builder {
  public:
-  explicit Builder(Volume& volume) : volume_(volume) {}
+  explicit Builder(WritableVolume& volume) : volume_(volume) {}
 
   Result<std::optional<Inode>> find(const std::string& path) {
-    auto inode = volume_.view().tree().resolve(safe(path));
+    auto inode = volume_.reader().view().tree().resolve(safe(path));
     if (inode.failed_with(ENOENT)) return std::optional<Inode>();
     return std::optional(TRY(std::move(inode)));
   }
@@ -25,17 +25,18 @@ class Builder {
     if (const auto old = TRY(find(path))) {
       if (target && target->ino == old->ino) return old->ino;
       TRY(old->is_directory() ? move_aside(parent, name, *old)
-                              : volume_.apply(change::Remove{parent, name}));
+                              : volume_.writer().apply(change::Remove{parent, name}));
     }
-    if (target) return TRY(volume_.apply(change::HardLink{target->ino, parent, name})).ino;
-    return TRY(volume_.apply(change::Create{parent, name, header.mode, header.uid, header.gid, 0,
-                                            header.device, header.target, false}))
+    if (target) return TRY(volume_.writer().apply(change::HardLink{target->ino, parent, name})).ino;
+    return TRY(volume_.writer().apply(change::Create{parent, name, header.mode, header.uid,
+                                                     header.gid, 0, header.device, header.target,
+                                                     false}))
         .ino;
   }
 
   Status set_attributes(Ino ino, const TarHeader& header, std::optional<uint64_t> size = {}) {
     const Time mtime{header.mtime_seconds};
-    TRY(volume_.apply(
+    TRY(volume_.writer().apply(
         change::SetAttributes{ino, header.mode, header.uid, header.gid, size, mtime, mtime}));
     return {};
   }
@@ -51,7 +52,7 @@ class Builder {
   }
 
   Result<Inode> move_aside(Ino parent, const std::string& name, const Inode& inode) {
-    return volume_.apply(
+    return volume_.writer().apply(
         change::Rename{parent, name, parent, fmt::format("{}~{}", name.substr(0, 200), inode.ino)});
   }
 
@@ -65,14 +66,15 @@ class Builder {
       auto inode = TRY(find(so_far));
       if (inode && !inode->is_directory()) TRY(move_aside(ino, name, *inode));
       if (!inode || !inode->is_directory()) {
-        inode = TRY(volume_.apply(change::Create{ino, name, S_IFDIR | 0700, geteuid(), getegid()}));
+        inode = TRY(volume_.writer().apply(
+            change::Create{ino, name, S_IFDIR | 0700, geteuid(), getegid()}));
       }
       ino = inode->ino;
     }
     return ino;
   }
 
-  Volume& volume_;
+  WritableVolume& volume_;
 };
 
 // A container's tar stream, read in order.
@@ -109,7 +111,7 @@ class Stream {
 
 class ContainerSalvage {
  public:
-  ContainerSalvage(ObjectStore& store, Volume& volume, RepairReport& report)
+  ContainerSalvage(ObjectStore& store, WritableVolume& volume, RepairReport& report)
       : store_(store), volume_(volume), builder_(volume), report_(report) {}
 
   Status run(const Progress& progress) {
@@ -187,14 +189,14 @@ class ContainerSalvage {
     for (uint64_t done = 0; done < count;) {
       const auto bytes = stream.some(from + done, count - done);
       if (bytes) {
-        done += TRY(volume_.write(ino, to + done, *bytes));
+        done += TRY(volume_.writer().write(ino, to + done, *bytes));
         continue;
       }
       if (!bytes.failed_with(kDamaged)) return fail(bytes.error());
       const auto frame = stream.reader().frame_at(from + done);
       const uint64_t end =
           frame ? std::min(count, stream.reader().plain_start(*frame + 1) - from) : count;
-      TRY(volume_.apply(change::Write{ino, {to + done, end - done, kLostContent}}));
+      TRY(volume_.writer().apply(change::Write{ino, {to + done, end - done, kLostContent}}));
       done = end;
     }
     return {};
@@ -221,7 +223,7 @@ class ContainerSalvage {
   }
 
   ObjectStore& store_;
-  Volume& volume_;
+  WritableVolume& volume_;
   Builder builder_;
   RepairReport& report_;
   std::map<std::string, std::vector<Part>> parts_;
@@ -230,12 +232,12 @@ class ContainerSalvage {
 
 }  // namespace
 
-Status salvage_containers(ObjectStore& store, Volume& volume, const Progress& progress,
+Status salvage_containers(ObjectStore& store, WritableVolume& volume, const Progress& progress,
                           RepairReport& report) {
   return ContainerSalvage(store, volume, report).run(progress);
 }
 
-Status salvage_log(const LogReader& log, Volume& volume, RepairReport& report) {
+Status salvage_log(const LogReader& log, WritableVolume& volume, RepairReport& report) {
   if (log.segments().empty()) return {};
   Builder builder(volume);
   std::map<Ino, std::string> paths;  // by the old numbers
@@ -261,9 +263,9 @@ Status salvage_log(const LogReader& log, Volume& volume, RepairReport& report) {
     }
     const Extent& extent = write->extent;
     if (const auto data = log.read_data(position, head.data_bytes)) {
-      TRY(volume.write(files[write->ino], extent.offset, *data));
+      TRY(volume.writer().write(files[write->ino], extent.offset, *data));
     } else {
-      TRY(volume.apply(
+      TRY(volume.writer().apply(
           change::Write{files[write->ino], {extent.offset, extent.length, kLostContent}}));
     }
     return {};

@@ -7,10 +7,10 @@
 namespace packfs {
 
 // Of several members with one name, the newest wins. Bytes that cannot be read give EIO later.
-Status salvage_containers(ObjectStore& store, Volume& volume, const Progress& progress,
+Status salvage_containers(ObjectStore& store, WritableVolume& volume, const Progress& progress,
                           RepairReport& report);
 
 // The log names directories by number only, so what it wrote goes to lost+found/log.
-Status salvage_log(const LogReader& log, Volume& volume, RepairReport& report);
+Status salvage_log(const LogReader& log, WritableVolume& volume, RepairReport& report);
 
 }  // namespace packfs

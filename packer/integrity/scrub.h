@@ -3,7 +3,7 @@
 // Reading every stored byte now and then, to find rot before a reader does. It makes no commit and
 // pins no container: all that it knows is in one small file beside the log.
 
-#include "packer/engine/progress.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 
@@ -20,20 +20,17 @@ struct ScrubRecord {
   ContainerId next = 0;
   ContainerId until = 0;
   bool under_way = false;
-  std::vector<Finding> findings;
+  std::vector<Finding> findings;  // only from versions that had no notes of damage
   PACKFS_FIELDS(started_seconds, finished_seconds, next, until, under_way, findings)
-
-  // The findings, as sentences.
-  std::vector<std::string> problems() const;
 };
 
 // Begins a pass if one is due, and goes on with it to its end. `progress` is told the size of each
-// read. Damage is logged and recorded, not failed with. One call at a time.
-Status scrub_if_due(Volume& volume, const Progress& progress);
+// read. Damage is logged and noted, not failed with. One call at a time.
+Status scrub_if_due(WritableVolume& volume, const Progress& progress);
 
-// Without findings in objects that the store no longer uses. Thread-safe, as is the next.
-Result<ScrubRecord> read_scrub_record(Volume& volume);
-// For when every byte has been found sound.
-Status forget_scrub_findings(Volume& volume);
+// These two are thread-safe.
+Result<ScrubRecord> read_scrub_record(const Volume& volume);
+// Turns a record's findings into notes of damage. Call it before looking at those.
+void adopt_scrub_findings(Volume& volume);
 
 }  // namespace packfs

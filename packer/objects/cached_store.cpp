@@ -7,7 +7,7 @@
 #include "base/coding.h"
 #include "base/lru_cache.h"
 #include "base/text.h"
-#include "packer/objects/remote/cache_directory.h"
+#include "packer/objects/cache_directory.h"
 
 namespace packfs {
 namespace {

@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "packer/format/container_reader.h"
-
 namespace packfs {
 
 Result<std::optional<run_format::Identity>> last_commit_in(ObjectStore& store) {
   const auto ranges = TRY(Timeline::list(store));
   if (ranges.empty()) return std::optional<run_format::Identity>();
   const run_format::Range newest = std::ranges::max(ranges, {}, &run_format::Range::last);
-  return std::optional(TRY(Run::open(store, newest, std::make_shared<BlockCache>(0)))->identity());
+  return std::optional(TRY(Run::open(store, newest, std::make_shared<RunCache>(0)))->identity());
 }
 
 Result<Lineage> lineage_of(const run_format::Identity& commit, const Timeline& source) {
@@ -22,21 +20,6 @@ Result<Lineage> lineage_of(const run_format::Identity& commit, const Timeline& s
   const auto known = TRY(find_record<Commit>(source, commit_key(commit.range.last)));
   if (!known) return Lineage::kForgotten;
   return known->hash == commit.hash ? Lineage::kAncestor : Lineage::kOther;
-}
-
-Status check_container(ObjectStore& store, const Container& container, bool data) {
-  return check_container(TRY(store.open_uncached(container_format::object_name(container))),
-                         container, data);
-}
-
-Status check_container(const std::shared_ptr<const Readable>& object, const Container& container,
-                       bool data) {
-  if (const uint64_t size = TRY(object->size()); size != container.stored_bytes) {
-    return fail(kDamaged, "{} has {} bytes instead of {}", object->name(), size,
-                container.stored_bytes);
-  }
-  const ContainerReader reader = TRY(ContainerReader::open(object, &container));
-  return data || !reader.trusted() ? reader.verify() : Status();
 }
 
 Result<std::vector<std::string>> mirror_timeline(const Timeline& source, ObjectStore& destination,
@@ -54,7 +37,7 @@ Result<std::vector<std::string>> mirror_timeline(const Timeline& source, ObjectS
     if (in_use && run.range().last > last && runs.size() > 1) {
       // The states on the way may need containers that are gone, so one run leaps over them.
       const run_format::Identity leap = merged_identity(runs);
-      TRY(Run::write(destination, leap, *merge_runs(runs), std::make_shared<BlockCache>(0)));
+      TRY(Run::write(destination, leap, *merge_runs(runs), std::make_shared<RunCache>(0)));
       for (const std::string& name : run_format::object_names(leap.range)) others.insert(name);
       last = leap.range.last;
     }

@@ -18,12 +18,6 @@ enum class Lineage : uint8_t {
 };
 Result<Lineage> lineage_of(const run_format::Identity& commit, const Timeline& source);
 
-// That `store` has this very container, judged by its size and seek table; with `data`, by all its
-// bytes. Fails with ENOENT if it has none by that name, and with kDamaged if it has another.
-Status check_container(ObjectStore& store, const Container& container, bool data);
-Status check_container(const std::shared_ptr<const Readable>& object, const Container& container,
-                       bool data);
-
 // Writes the runs that `destination` lacks. It must have the containers of `source`, and end at an
 // ancestor. With `in_use`, it moves to the last commit in one step. Returns the names of the runs
 // that it no longer needs.

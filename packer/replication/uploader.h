@@ -1,70 +1,43 @@
 #pragma once
 
-#include <condition_variable>
-#include <thread>
+#include <atomic>
+#include <chrono>
+#include <map>
 
-#include "packer/engine/commit/committed_state.h"
-#include "packer/replication/staged_store.h"
-#include "packer/replication/writer_lease.h"
+#include "packer/replication/remote_backends.h"
 
 namespace packfs {
 
-// Sends a state directory's commits to its site, on a thread of its own, and deletes there what
-// they have made needless. It tries until it succeeds or is fenced. Thread-safe.
+// One round of bringing a remote store up to its state directory: containers, then the timeline,
+// then the deletion of what they have made needless. For one thread, apart from is_fenced.
 class Uploader {
  public:
-  struct Parts {
-    const StoreDirectory& directory;
-    const RemoteStore& site;
-    StagedStore& store;
-    CommittedState& catalog;
-    std::function<uint64_t()> grace_seconds;
-    std::stop_source stop;  // of the site's calls
-  };
+  Uploader(StagedBackend& backend, CommittedState& committed)
+      : backend_(backend), committed_(committed), lease_(backend.lease()) {}
 
-  Uploader(Parts parts, WriterLease lease);
-  ~Uploader();
+  // Whether another writer has taken over.
+  bool is_fenced() const { return fenced_; }
+  bool may_send() const { return !fenced_ && lease_.held; }
 
-  // There may be something to send.
-  void wake();
-  // Returns once the site has every commit and setting so far. Fails if a try that began after the
-  // call does, or with `still_wanted`, which it calls now and then.
-  Status flush(const std::function<Status()>& still_wanted);
-  // Flushes, deletes with no grace, and frees the site for another writer. No commit may follow.
+  // Deletes only what has been needless for `grace`.
+  Status send(std::chrono::seconds grace, bool failed_before);
+  // Frees the remote store for another writer, once all is sent.
   Status release();
 
-  CommitNumber sent_commit() const;
-  // Of the last try.
-  std::optional<Error> failure() const;
-  bool is_fenced() const { return fenced_; }
-
  private:
-  void work();
-  Status send(bool closing);
   Status confirm();
   Status survey(const Timeline& timeline);
   Status send_commits(const State& state);
 
-  Parts parts_;
-
-  // The thread's own.
+  StagedBackend& backend_;
+  CommittedState& committed_;
   WriterLease lease_;
   bool surveyed_ = false;
   std::vector<run_format::Range> sent_runs_;
   std::string sent_settings_;
   std::map<std::string, StagedStore::Moment> doomed_runs_;
   StagedStore::Moment confirmed_at_;
-
   std::atomic<bool> fenced_ = false;
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  bool wanted_ = true;
-  bool closing_ = false;
-  uint64_t tries_begun_ = 0;
-  uint64_t tries_ended_ = 0;
-  CommitNumber sent_commit_;
-  std::optional<Error> failure_;
-  std::thread thread_;
 };
 
 }  // namespace packfs

@@ -49,20 +49,13 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& site, Rem
   }
   const std::string text = TRY(site.read_settings());
   const uint64_t store_id = TRY(parse_settings_file(text)).store_id;
-  // A writer that we take over from may still be deleting runs that it has merged.
-  while (true) {
-    const auto before = TRY(Timeline::list(store));
-    Status fetched = [&]() -> Status {
-      const Timeline timeline =
-          TRY(Timeline::open(store, store_id, std::make_shared<BlockCache>(0)));
-      TRY(directory.clear_state());
-      LocalStore local(directory.disk(), directory.path());
-      TRY(mirror_timeline(timeline, local, /*in_use=*/false));
-      return {};
-    }();
-    if (fetched) break;
-    if (TRY(Timeline::list(store)) == before) return fetched;
-  }
+  TRY(despite_merging(store, [&]() -> Status {
+    const Timeline timeline = TRY(Timeline::open(store, store_id, std::make_shared<RunCache>(0)));
+    TRY(directory.clear_state());
+    LocalStore local(directory.disk(), directory.path());
+    TRY(mirror_timeline(timeline, local, /*in_use=*/false));
+    return {};
+  }));
   TRY(Log::create(directory.disk(), directory.log_path()));
   return directory.disk().replace_file(directory.settings_path(), text);
 }
@@ -74,7 +67,7 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& site,
   TRY(fetch_state(directory, site, store, options));
   LocalStore local(directory.disk(), directory.path());
   const Timeline timeline = TRY(Timeline::open(local, TRY(directory.read_settings()).store_id,
-                                               std::make_shared<BlockCache>(kMiB)));
+                                               std::make_shared<RunCache>(kMiB)));
   const Head head = TRY(load_head(timeline));
   own.sent_commit = head.commit.number;
   // A copy that was interrupted leaves containers with ids that no commit has taken.
@@ -140,8 +133,9 @@ Status prepare_state_directory(const StoreDirectory& directory, const std::strin
   }
   for (const DirectoryEntry& entry : TRY(directory.disk().list(directory.path()))) {
     const std::string path = directory.path() + "/" + entry.name;
-    if (entry.name == "lost+found" || path == directory.lock_path() ||
-        path == directory.cache_path() || path.starts_with(directory.lease_path())) {
+    if (entry.name == "lost+found" || entry.name.starts_with(DamageNotes::kFilePrefix) ||
+        path == directory.lock_path() || path == directory.cache_path() ||
+        path.starts_with(directory.lease_path())) {
       continue;
     }
     return fail(ENOTEMPTY, "{} is not a state directory and is not empty (it holds '{}')",

@@ -1,6 +1,8 @@
 #include "packer/transfer/copy.h"
 
+#include "packer/engine/storage/container_check.h"
 #include "packer/replication/mirror.h"
+#include "packer/replication/open.h"
 #include "packer/transfer/replica.h"
 
 namespace packfs {
@@ -25,7 +27,7 @@ class Copier {
         report_(report) {}
 
   Status run(Volume& source) {
-    const State::Pointer state = source.catalog().state();
+    const State::Pointer state = source.committed().state();
     const auto held = TRY(containers_held(state->timeline()));
     TRY(store_.remove_unfinished(container_format::kFolder));
     TRY(store_.remove_unfinished(run_format::kFolder));
@@ -49,13 +51,13 @@ class Copier {
     }
     for (const Container& container : lacking) {
       TRY(progress_("copying", report_.bytes, total));
-      TRY(send(source.catalog().store(), container));
+      TRY(send(source.committed().store(), container));
     }
 
     const std::string mark = copied_name(state->commit(), state->head().commit.hash);
     if (const Status put = put_object(store_, mark, ""); !put.failed_with(EEXIST)) TRY(put);
     std::vector<std::string> needless =
-        TRY(destination_.commit(state->timeline(), TRY(source.settings_text())));
+        TRY(destination_.commit(state->timeline(), TRY(source.backend().settings_text())));
     for (const DirectoryEntry& object : TRY(store_.list(kCopiedFolder))) {
       if (kCopiedFolder + "/" + object.name != mark)
         needless.push_back(kCopiedFolder + "/" + object.name);
@@ -95,7 +97,7 @@ class Copier {
       return diverged();
     }
     const Timeline timeline =
-        TRY(Timeline::open(store_, last->store_id, std::make_shared<BlockCache>(kMiB)));
+        TRY(Timeline::open(store_, last->store_id, std::make_shared<RunCache>(kMiB)));
     for (const Container& container : TRY(all_records<Container>(timeline, keys::kContainers))) {
       held[container_format::object_name(container)] = container.seek_table_hash;
     }
@@ -140,19 +142,17 @@ class Copier {
 Result<CopyReport> copy_store(const std::string& source, const std::string& destination,
                               bool verify, const VolumeOptions& options, const Progress& progress) {
   VolumeOptions reading = options;
-  reading.read_only = reading.committed_only = true;
-  auto volume = TRY(Volume::open(source, reading));
-  const auto held =
-      TRY(hold_destination(destination, volume->catalog().state()->head().store_id, options));
+  reading.committed_only = true;
+  auto volume = TRY(open_reader(source, reading));
+  const auto held = TRY(hold_destination(destination, volume->state()->head().store_id, options));
   CopyReport report;
   Status copied;
   // The source's writer may delete a container before we get to it. Then a later commit has its
   // contents in another, and what was copied so far is not sent again.
   while (!(copied = Copier(destination, *held, verify, progress, report).run(*volume))) {
     if (!copied.failed_with(ENOENT) && !copied.failed_with(ESTALE)) break;
-    auto newer = Volume::open(source, reading);
-    if (!newer || (*newer)->catalog().state()->commit() == volume->catalog().state()->commit())
-      break;
+    auto newer = open_reader(source, reading);
+    if (!newer || (*newer)->state()->commit() == volume->state()->commit()) break;
     volume = std::move(*newer);
   }
   const Status released = held->release();

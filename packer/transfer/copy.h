@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/progress.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/progress.h"
+#include "packer/engine/volume.h"
 #include "packer/interchange/sink.h"
 #include "packer/transfer/fixed_tree.h"
 

@@ -50,12 +50,13 @@ Result<FixedTree::Found> FixedTree::find(const std::string& path, bool follow_la
 Result<std::vector<Entry>> FixedTree::list_by_name(Ino directory, std::string_view after,
                                                    size_t limit) const {
   std::vector<Entry> entries;
-  TRY(table_->scan(keys::parts(directory, keys::Part::kName), keys::name(directory, after) + '\0',
-                   [&](std::string_view key, std::string_view value) -> Result<bool> {
-                     const std::string_view name = keys::parse_tree(key).name();
-                     entries.push_back(TRY(decode_name(name, unstamp(value).body)));
-                     return entries.size() < limit;
-                   }));
+  TRY(view_.table()->scan(keys::parts(directory, keys::Part::kName),
+                          keys::name(directory, after) + '\0',
+                          [&](std::string_view key, std::string_view value) -> Result<bool> {
+                            const std::string_view name = keys::parse_tree(key).name();
+                            entries.push_back(TRY(decode_name(name, unstamp(value).body)));
+                            return entries.size() < limit;
+                          }));
   return entries;
 }
 

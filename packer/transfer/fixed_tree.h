@@ -4,14 +4,12 @@
 
 namespace packfs {
 
-// One state of a volume, to be read for as long as it takes. It keeps no lock.
+// One view of a volume, read by path.
 class FixedTree {
  public:
-  // The view is of a past state, or of a volume that is read-only.
-  FixedTree(Volume& volume, const View& view)
-      : volume_(&volume), table_(view.shared_table()), sources_(view.sources()) {}
+  FixedTree(Volume& volume, View view) : reader_(&volume.reader()), view_(std::move(view)) {}
 
-  Tree tree() const { return Tree(*table_); }
+  Tree tree() const { return view_.tree(); }
 
   struct Found {
     std::string path;  // free of symbolic links
@@ -25,16 +23,15 @@ class FixedTree {
                                           size_t limit) const;
 
   Result<std::string> read(const Inode& file, uint64_t offset, uint64_t count) const {
-    return volume_->read(View(table_, sources_), file.ino, offset, count);
+    return reader_->read(view_, file.ino, offset, count);
   }
   // Passes bytes [from, until) of a file on in pieces, with zeros for holes.
   Status copy(const Inode& file, uint64_t from, uint64_t until,
               const std::function<Status(std::string_view)>& consume) const;
 
  private:
-  Volume* volume_;
-  std::shared_ptr<const Table> table_;
-  Sources sources_;
+  TreeReader* reader_;
+  View view_;
 };
 
 }  // namespace packfs

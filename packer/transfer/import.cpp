@@ -30,8 +30,8 @@ struct Incoming {
 
 class Importer {
  public:
-  Importer(Volume& volume, Source& source, const ImportOptions& options, const Progress& progress,
-           const Complaint& complain, ImportReport& report)
+  Importer(WritableVolume& volume, Source& source, const ImportOptions& options,
+           const Progress& progress, const Complaint& complain, ImportReport& report)
       : volume_(volume),
         source_(source),
         options_(options),
@@ -40,7 +40,7 @@ class Importer {
         report_(report),
         settings_(volume.settings()),
         partitions_(settings_),
-        packer_(volume.catalog(), pack_options(), partitions_) {}
+        packer_(volume.committed(), pack_options(), partitions_) {}
 
   Status run() {
     const Status read = read_all();
@@ -58,8 +58,8 @@ class Importer {
   PackOptions pack_options() const {
     Compression compression = compression_for(settings_, options_.archive);
     compression.threads = options_.threads;
-    return {volume_.catalog().state()->commit() + 1, compression, options_.archive,
-            settings_.block_bytes, volume_.now().seconds};
+    return {volume_.state()->commit() + 1, compression, options_.archive, settings_.block_bytes,
+            volume_.now().seconds};
   }
 
   Status tell_progress() {
@@ -127,7 +127,8 @@ class Importer {
     if (unreadable_ || !seems_same_file(item, present)) return false;
     uint64_t bytes = 0;
     for (const auto& [offset, run] : body.runs) {
-      const auto stored = volume_.read(volume_.view(), present.ino, offset, run.size());
+      const auto stored =
+          volume_.reader().read(volume_.reader().view(), present.ino, offset, run.size());
       if (!stored || *stored != run) return false;
       bytes += run.size();
     }
@@ -141,7 +142,8 @@ class Importer {
     if (directories && options_.keep_directory_times) item.mtime = present.mtime;
     if (superseded_.contains(present.ino)) return true;
     if (!taken_.contains(present.ino) && TRY(has_same_bytes(incoming, present))) {
-      const bool same = TRY(differing_attribute(volume_.view().tree(), item, present)).empty();
+      const bool same =
+          TRY(differing_attribute(volume_.reader().view().tree(), item, present)).empty();
 
       if (same) {
         if (options_.proof == Proof::kSizeAndTime) seen_bytes_ += item.size;
@@ -170,7 +172,7 @@ class Importer {
     seen_bytes_ += kTarBlockBytes;
     if (S_ISDIR(item.mode)) ++report_.directories;
     incoming.body.complete = item.link_to || !S_ISREG(item.mode);
-    const auto present = TRY(lookup_.find(volume_.view().tree(), item.path));
+    const auto present = TRY(lookup_.find(volume_.reader().view().tree(), item.path));
     if (present && !item.link_to && !TRY(is_wanted(incoming, *present))) return {};
     fill(incoming);
     if (unreadable_) return {};
@@ -233,7 +235,7 @@ class Importer {
     TRY(packer_.make_room(directory_of(arrival.item.path), bytes));
     TRY(hand_over(/*all=*/false, arrival.extents.empty() ? kInLog : arrival.extents[0].content));
     if ((unmeasured_bytes_ += bytes + kTarBlockBytes) < kMiB) return {};
-    if (TRY(volume_.space().available(volume_.unsealed().bytes)).free_bytes == 0) {
+    if (TRY(volume_.space().available(volume_.live().unsealed().bytes)).free_bytes == 0) {
       return fail(ENOSPC, "the disk of {} is full", volume_.directory().path());
     }
     unmeasured_bytes_ = 0;
@@ -246,7 +248,7 @@ class Importer {
     uint64_t offset = 0;
     do {
       const std::string_view piece = bytes.substr(offset, kMaxContentBytes);
-      arrival.extents.push_back({offset, piece.size(), volume_.catalog().new_content_id()});
+      arrival.extents.push_back({offset, piece.size(), volume_.committed().new_content_id()});
       TRY(packer_.add_content(arrival.extents.back().content, piece, 0, offset));
       offset += piece.size();
     } while (offset < bytes.size());
@@ -268,7 +270,7 @@ class Importer {
             break;
           }
           TRY(make_room(arrival, part.size()));
-          const ContentId id = volume_.catalog().new_content_id();
+          const ContentId id = volume_.committed().new_content_id();
           TRY(packer_.add_part({arrival.item.path, id, start + at}, header_of(arrival.item), part));
           arrival.extents.push_back({start + at, part.size(), id});
         }
@@ -290,18 +292,20 @@ class Importer {
     }
     if (!all) return {};
     TRY(wait_for_placing());
-    if (!interrupted_) TRY(volume_.wait_for_uploads([&] { return tell_progress(); }));
+    if (!interrupted_)
+      TRY(volume_.replication().wait_if_far_behind([&](auto...) { return tell_progress(); }));
     packer_.redate(pack_options());
     Batch ready{std::exchange(batch_.arrivals, {}), batch_.containers};
     std::erase_if(batch_.containers,
                   [&](const auto& each) { return each->record.last_content < unfinished; });
     waiting_contents_ = 0;
     placing_ = std::async(std::launch::async, [this, batch = std::move(ready)]() mutable -> Status {
-      const auto turn = TRY(volume_.maintenance_turn().take([&]() -> Status {
+      const Progress progress = [&](auto...) -> Status {
         return interrupted_ ? fail(ECANCELED, "interrupted; the store is sound") : Status();
-      }));
+      };
+      const auto lock = TRY(volume_.maintainer().take(progress));
       TRY(place(volume_, std::exchange(batch, {}), options_, taken_, placed_));
-      return merge_timeline(volume_);
+      return merge_timeline(volume_, progress);
     });
     return {};
   }
@@ -324,7 +328,7 @@ class Importer {
     return done;
   }
 
-  Volume& volume_;
+  WritableVolume& volume_;
   Source& source_;
   const ImportOptions& options_;
   const Progress& progress_;
@@ -358,7 +362,7 @@ class Importer {
 
 }  // namespace
 
-Status import_tree(Volume& volume, Source& source, const ImportOptions& options,
+Status import_tree(WritableVolume& volume, Source& source, const ImportOptions& options,
                    const Progress& progress, const Complaint& complain, ImportReport& report) {
   return Importer(volume, source, options, progress, complain, report).run();
 }

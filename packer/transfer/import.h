@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/progress.h"
+#include "packer/engine/writable_volume.h"
 #include "packer/interchange/item.h"
 
 namespace packfs {
@@ -53,7 +53,7 @@ inline uint64_t expected_total(const Source& source, uint64_t so_far) {
 // Packs a source straight into containers, and commits them one by one beside other writers.
 // A file is in the tree whole or not at all. After an interruption or a failure of the source, what
 // was read so far is committed, and `report` says so; a later call passes over that.
-Status import_tree(Volume& volume, Source& source, const ImportOptions& options,
+Status import_tree(WritableVolume& volume, Source& source, const ImportOptions& options,
                    const Progress& progress, const Complaint& complain, ImportReport& report);
 
 }  // namespace packfs

@@ -175,9 +175,9 @@ Use find_content(const Batch& batch, ContentId id) {
   return {&container, &*std::ranges::lower_bound(container.contents, id, {}, &PackedContent::id)};
 }
 
-Status read_back(Volume& volume, std::span<const Use> uses) {
-  const State::Pointer state = volume.catalog().state();
-  ContentReader reader(volume.catalog().store(), 8 * kMiB, /*decode_ahead=*/false);
+Status read_back(WritableVolume& volume, std::span<const Use> uses) {
+  const State::Pointer state = volume.state();
+  ContentReader reader(volume.committed(), 8 * kMiB, /*decode_ahead=*/false);
   for (const Use& use : uses) {
     const auto content = TRY(find_record<Content>(*state, content_key(use.packed->id)));
     if (content) TRY(reader.read(*state, *content));  // else a later item has replaced it
@@ -228,8 +228,8 @@ Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
   return true;
 }
 
-Status place(Volume& volume, const Batch& batch, const ImportOptions& options, InodeSet& taken,
-             Placed& placed) {
+Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& options,
+             InodeSet& taken, Placed& placed) {
   for (Decoder in(batch.arrivals); !in.rest().empty();) {
     Placed drafted = placed;
     std::vector<Use> uses;
@@ -251,7 +251,7 @@ Status place(Volume& volume, const Batch& batch, const ImportOptions& options, I
       }
       return {};
     };
-    TRY(volume.commit_changes(CommitKind::kImport, /*dry_run=*/false, edit, add_contents));
+    TRY(volume.bulk_editor().commit(CommitKind::kImport, edit, add_contents));
     placed = std::move(drafted);
     if (options.read_back) TRY(read_back(volume, uses));
   }

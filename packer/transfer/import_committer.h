@@ -50,8 +50,8 @@ struct Placed {
 
 // Commits a batch, a part at a time so that other writers get their turns. It judges each name
 // anew, since the tree may have changed. `placed` covers what was committed, whatever the outcome.
-// The caller holds the maintenance turn.
-Status place(Volume& volume, const Batch& batch, const ImportOptions& options, InodeSet& taken,
-             Placed& placed);
+// The caller holds the maintenance lock.
+Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& options,
+             InodeSet& taken, Placed& placed);
 
 }  // namespace packfs

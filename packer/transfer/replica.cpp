@@ -5,6 +5,7 @@
 #include "packer/objects/local_store.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/replication/mirror.h"
+#include "packer/replication/open.h"
 #include "packer/replication/writer_lease.h"
 
 namespace packfs {
@@ -28,9 +29,7 @@ class LocalReplica final : public Replica {
     }
     lock_ = TRY(directory_.lock("packfs copy"));
     if (!directory_.is_store()) return directory_.clear_state();
-    if (TRY(Volume::open(directory_.path(), {.disk = options.disk, .read_only = true}))
-            ->unsealed()
-            .bytes > 0) {
+    if (TRY(open_reader(directory_.path(), {.disk = options.disk}))->live().unsealed().bytes > 0) {
       return fail(EEXIST, "{} has changes of its own; copy to a new place", directory_.path());
     }
     return {};
@@ -59,7 +58,7 @@ class LocalReplica final : public Replica {
 class RemoteReplica final : public Replica {
  public:
   Status hold(const std::string& url, const VolumeOptions& options) {
-    const RemoteStore& site = site_.emplace(url, TRY(options.connector(url, {})));
+    const RemoteStore& site = site_.emplace(url, TRY(connect_to_url(url, {})));
     const WriterRecord last = TRY(site.last_writer());
     if (last.kind == WriterRecord::Kind::kClaim) {
       return fail(EBUSY, "{} is in use by {}", url, printable(last.holder));

@@ -111,7 +111,7 @@ class Verifier {
     }
     // The copy that was compared may have been deleted or changed since, through a mount.
     {
-      const View live = volume_.view();
+      const View live = volume_.reader().view();
       const auto now = live.tree().resolve(item.path);
       const Inode then = *TRY(lookup_.find(tree_, item.path));
       if (!now || now->ino != then.ino || now->ctime != then.ctime) {
@@ -140,12 +140,14 @@ class Verifier {
 
 Status verify_tree(Volume& volume, Source& source, const VerifyOptions& options,
                    const Progress& progress, const Complaint& complain, VerifyReport& report) {
-  TRY(volume.seal());
-  const State::Pointer state = volume.catalog().state();
-  TRY(volume.flush([&] { return progress("uploading", 0, 0); }));
-  return Verifier(volume, volume.read_only() ? volume.view() : View(state, {state}), source,
-                  options, progress, complain, report)
-      .run();
+  View view = volume.reader().view();
+  if (WritableVolume* writable = as_writable(volume)) {
+    TRY(writable->committer().seal());
+    const State::Pointer state = volume.state();
+    view = View(state, {state});
+    TRY(writable->flush(progress));
+  }
+  return Verifier(volume, view, source, options, progress, complain, report).run();
 }
 
 }  // namespace packfs

@@ -13,10 +13,11 @@ constexpr CommitNumber kStaleCommits = 1000;
 
 class Cleaner {
  public:
-  Cleaner(Volume& volume, bool dry_run) : volume_(volume), dry_run_(dry_run) {}
+  // With no committer it only counts.
+  Cleaner(Volume& volume, Committer* committer) : volume_(volume), committer_(committer) {}
 
   Result<CleanReport> run(Retention retention, const Progress& progress) {
-    const State::Pointer state = volume_.catalog().state();
+    const State::Pointer state = volume_.state();
     oldest_ = TRY(oldest_wanted(*state, retention, volume_.now()));
     std::set<CommitNumber> snapshots;
     for (const Snapshot& snapshot : TRY(all_records<Snapshot>(*state, keys::kSnapshots))) {
@@ -76,14 +77,14 @@ class Cleaner {
   }
 
   Status drop(std::string_view key) {
-    if (!dry_run_) doomed_.emplace_back(key);
+    if (committer_ != nullptr) doomed_.emplace_back(key);
     return doomed_.size() < kKeysPerCommit ? Status() : commit();
   }
 
   // The first commit already withdraws the states that any of them breaks.
   Status commit() {
     if (doomed_.empty()) return {};
-    TRY(volume_.commit(CommitKind::kClean, [&](CommitBuilder& draft) {
+    TRY(committer_->commit(CommitKind::kClean, [&](CommitBuilder& draft) {
       draft.head().oldest_state = std::max(draft.head().oldest_state, oldest_);
       draft.head().feed_after = std::max(draft.head().feed_after, feed_after_);
       for (const std::string& key : doomed_) draft.overlay().erase(key);
@@ -94,7 +95,7 @@ class Cleaner {
   }
 
   Volume& volume_;
-  const bool dry_run_;
+  Committer* const committer_;
   CommitNumber oldest_ = 0;
   CommitNumber feed_after_ = 0;
   std::vector<std::string> doomed_;
@@ -121,23 +122,26 @@ Result<CommitNumber> oldest_wanted(const State& state, Retention retention, Time
                                           : state.head().oldest_state;
 }
 
-Result<CleanReport> drop_history(Volume& volume, Retention retention, bool dry_run,
+Result<CleanReport> drop_history(WritableVolume& volume, Retention retention,
                                  const Progress& progress) {
-  const CleanReport report = TRY(Cleaner(volume, dry_run).run(retention, progress));
-  if (!dry_run && report.records > 0) TRY(volume.tidy());
+  const CleanReport report = TRY(Cleaner(volume, &volume.committer()).run(retention, progress));
+  if (report.records > 0) TRY(volume.tidy(progress));
   return report;
 }
 
-Result<CleanReport> clean(Volume& volume, Retention retention, bool dry_run,
-                          const Progress& progress) {
-  const auto turn = TRY(take_turn(volume, progress));
-  if (dry_run) return drop_history(volume, retention, dry_run, progress);
+Result<CleanReport> preview_cleaning(Volume& volume, Retention retention,
+                                     const Progress& progress) {
+  return Cleaner(volume, nullptr).run(retention, progress);
+}
+
+Result<CleanReport> clean(WritableVolume& volume, Retention retention, const Progress& progress) {
+  const auto lock = TRY(volume.maintainer().take(progress));
   // On a full disk the seal may be possible only after the cleaning.
-  if (volume.seal().failed_with(ENOSPC)) TRY(drop_history(volume, retention, false, progress));
-  TRY(volume.seal());
-  const CleanReport report = TRY(drop_history(volume, retention, false, progress));
-  TRY(write_checkpoint(volume));
-  TRY(volume.tidy());
+  if (volume.committer().seal().failed_with(ENOSPC)) TRY(drop_history(volume, retention, progress));
+  TRY(volume.committer().seal());
+  const CleanReport report = TRY(drop_history(volume, retention, progress));
+  TRY(write_checkpoint(volume, progress));
+  TRY(volume.tidy(progress));
   return report;
 }
 

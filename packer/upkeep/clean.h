@@ -1,6 +1,6 @@
 #pragma once
 
-#include "packer/engine/progress.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 
@@ -19,12 +19,14 @@ struct CleanReport {
 
 // Drops the history that neither `retention` nor a snapshot wants, and the feed that is older than
 // its setting, and deletes the containers that
-// this empties. Commits nothing if there is nothing to drop. The caller holds the maintenance turn.
-Result<CleanReport> drop_history(Volume& volume, Retention retention, bool dry_run,
+// this empties. Commits nothing if there is nothing to drop. The caller holds the maintenance lock.
+Result<CleanReport> drop_history(WritableVolume& volume, Retention retention,
                                  const Progress& progress);
 
+// Counts what that would drop.
+Result<CleanReport> preview_cleaning(Volume& volume, Retention retention, const Progress& progress);
+
 // What 'packfs clean' does: seals, drops history and shrinks the timeline and the index.
-Result<CleanReport> clean(Volume& volume, Retention retention, bool dry_run,
-                          const Progress& progress);
+Result<CleanReport> clean(WritableVolume& volume, Retention retention, const Progress& progress);
 
 }  // namespace packfs

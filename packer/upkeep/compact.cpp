@@ -13,7 +13,7 @@ struct Survey {
 };
 
 Result<Survey> survey(Volume& volume, const std::string& path) {
-  const State::Pointer state = volume.catalog().state();
+  const State::Pointer state = volume.state();
   const Tree tree(*state);
   const Inode top = TRY(tree.resolve(path));
   if (!top.is_directory()) return fail(ENOTDIR, "'{}' is not a directory", printable(path));
@@ -47,7 +47,7 @@ std::vector<RepackJob> plan_eagerly(Volume& volume, std::span<const Container> c
 
 Status compact_fully(const RepackContext& context, const CompactOptions& options,
                      const RepackJob& whole) {
-  Volume& volume = context.volume;
+  WritableVolume& volume = context.volume;
   // The old containers go only at the end.
   if (const uint64_t room = situation_of(volume).room_bytes; whole.needed_bytes() > room) {
     return fail(ENOSPC,
@@ -77,10 +77,10 @@ Status compact_fully(const RepackContext& context, const CompactOptions& options
 }  // namespace
 
 Situation situation_of(Volume& volume) {
-  const auto space = volume.space().available(volume.unsealed().bytes);
-  return {.commit = volume.catalog().state()->commit(),
+  const auto space = volume.space().available(volume.live().unsealed().bytes);
+  return {.commit = volume.state()->commit(),
           .now_seconds = volume.now().seconds,
-          .room_bytes = (space ? space->free_bytes : 0) + volume.space().container_bytes()};
+          .room_bytes = (space ? space->free_bytes : 0) + volume.settings().block_bytes};
 }
 
 Status repack_until_done(const RepackContext& context, const Planner& plan) {
@@ -88,8 +88,7 @@ Status repack_until_done(const RepackContext& context, const Planner& plan) {
   // no split fills evenly.
   constexpr int kMostRounds = 8;
   for (int round = 0; round < kMostRounds; ++round) {
-    auto containers =
-        TRY(all_records<Container>(*context.volume.catalog().state(), keys::kContainers));
+    auto containers = TRY(all_records<Container>(*context.volume.state(), keys::kContainers));
     std::erase_if(containers,
                   [&](auto& c) { return context.report.damaged_containers.contains(c.id); });
     bool gained = false;
@@ -113,10 +112,10 @@ Result<CompactPlan> plan_compaction(Volume& volume, const CompactOptions& option
                      std::move(found.files_to_fold)};
 }
 
-Result<RepackReport> compact(Volume& volume, const CompactOptions& options,
+Result<RepackReport> compact(WritableVolume& volume, const CompactOptions& options,
                              const Progress& progress) {
-  const auto turn = TRY(take_turn(volume, progress));
-  TRY(volume.seal());
+  const auto lock = TRY(volume.maintainer().take(progress));
+  TRY(volume.committer().seal());
   RepackReport report;
   const RepackContext context{volume, progress, report, options.threads};
   const CompactPlan plan = TRY(plan_compaction(volume, options));
@@ -131,7 +130,7 @@ Result<RepackReport> compact(Volume& volume, const CompactOptions& options,
       return plan_eagerly(volume, touched, options.archive);
     }));
   }
-  TRY(options.full ? write_checkpoint(volume) : merge_timeline(volume));
+  TRY(options.full ? write_checkpoint(volume, progress) : merge_timeline(volume, progress));
   return report;
 }
 

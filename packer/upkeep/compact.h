@@ -20,11 +20,11 @@ struct CompactPlan {
 Result<CompactPlan> plan_compaction(Volume& volume, const CompactOptions& options);
 
 // Seals, then repacks until nothing more is gained.
-Result<RepackReport> compact(Volume& volume, const CompactOptions& options,
+Result<RepackReport> compact(WritableVolume& volume, const CompactOptions& options,
                              const Progress& progress);
 
 // Runs the jobs that `plan` gives for the containers, again and again while that gains something.
-// The caller holds the maintenance turn.
+// The caller holds the maintenance lock.
 using Planner = std::function<Result<std::vector<RepackJob>>(std::span<const Container>)>;
 Status repack_until_done(const RepackContext& context, const Planner& plan);
 

@@ -26,10 +26,10 @@ int64_t pause_after(std::chrono::steady_clock::time_point started) {
 
 }  // namespace
 
-Housekeeper::Housekeeper(Volume& volume)
+Housekeeper::Housekeeper(WritableVolume& volume)
     : volume_(volume),
       settled_seconds_(volume.now().seconds),
-      folded_commit_(volume.catalog().state()->commit()) {}
+      folded_commit_(volume.state()->commit()) {}
 
 bool Housekeeper::may_repack() const {
   const Settings settings = volume_.settings();
@@ -43,18 +43,18 @@ bool Housekeeper::may_repack() const {
 }
 
 Status Housekeeper::run(const Progress& progress) {
-  const auto turn = TRY(take_turn(volume_, progress));
+  const auto lock = TRY(volume_.maintainer().take(progress));
   // One step that fails, for want of space say, must not keep the others from making room.
-  const std::array<Status, 6> steps{volume_.tidy(),          expire_if_due(progress),
-                                    clean_if_due(progress),  merge_timeline(volume_),
-                                    repack_if_due(progress), merge_timeline(volume_)};
+  const std::array<Status, 6> steps{volume_.tidy(progress),  expire_if_due(progress),
+                                    clean_if_due(progress),  merge_timeline(volume_, progress),
+                                    repack_if_due(progress), merge_timeline(volume_, progress)};
   for (const Status& step : steps) TRY(step);
   return {};
 }
 
 Status Housekeeper::make_room() {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
-  const auto turn = TRY(volume_.maintenance_turn().take([&]() -> Status {
+  const auto lock = TRY(volume_.maintainer().take([&](auto...) -> Status {
     if (std::chrono::steady_clock::now() < deadline) return {};
     return fail(EBUSY, "the disk is full, and other work keeps space from being freed");
   }));
@@ -63,12 +63,12 @@ Status Housekeeper::make_room() {
 }
 
 Status Housekeeper::expire_if_due(const Progress& progress) {
-  for (const ExpiryRule& rule : TRY(standing_rules(*volume_.catalog().state()))) {
+  for (const ExpiryRule& rule : TRY(standing_rules(*volume_.state()))) {
     int64_t& next = next_expiry_seconds_[encode(rule)];
     if (volume_.now().seconds < next) continue;
     const auto started = std::chrono::steady_clock::now();
     uint64_t deleted = 0;
-    const Status expired = expire(volume_, rule, /*dry_run=*/false, progress, [&](auto&, auto&) {
+    const Status expired = expire(volume_, rule, progress, [&](auto&, auto&) {
       ++deleted;
       return Status();
     });
@@ -93,7 +93,7 @@ Status Housekeeper::clean_if_due(const Progress& progress) {
   const auto timer = std::chrono::steady_clock::now();
   const Retention retention =
       low ? Retention{} : Retention{settings.keep_seconds, settings.keep_commits};
-  const CleanReport cleaned = TRY(drop_history(volume_, retention, /*dry_run=*/false, progress));
+  const CleanReport cleaned = TRY(drop_history(volume_, retention, progress));
   if (low && cleaned.records > 0 && settings.keeps_history()) {
     log_warning(
         fmt::format("the disk of {} is nearly full: history was given up, snapshots were not",
@@ -105,16 +105,16 @@ Status Housekeeper::clean_if_due(const Progress& progress) {
 }
 
 Result<std::vector<Ino>> Housekeeper::changed_large_files(const State& state) const {
-  Timeline::Runs recent = state.timeline().runs();
-  std::erase_if(recent, [&](auto& run) { return run->range().last <= folded_commit_; });
   std::vector<Ino> files;
-  TRY(Timeline(recent).scan(keys::kTree, [&](std::string_view key, auto) {
-    const keys::TreeKey parsed = keys::parse_tree(key);
-    if (parsed.part == keys::Part::kExtent && (files.empty() || files.back() != parsed.ino)) {
-      files.push_back(parsed.ino);
-    }
-    return true;
-  }));
+  TRY(Timeline(state.timeline().runs_after(folded_commit_))
+          .scan(keys::kTree, [&](std::string_view key, auto) {
+            const keys::TreeKey parsed = keys::parse_tree(key);
+            if (parsed.part == keys::Part::kExtent &&
+                (files.empty() || files.back() != parsed.ino)) {
+              files.push_back(parsed.ino);
+            }
+            return true;
+          }));
   return files;
 }
 
@@ -122,17 +122,17 @@ Status Housekeeper::repack_if_due(const Progress& progress) {
   if (!may_repack()) return {};
   const Settings settings = volume_.settings();
   const int64_t now = volume_.now().seconds;
-  const bool settled = volume_.unsealed().bytes == 0 || volume_.space().is_low() ||
+  const bool settled = volume_.live().unsealed().bytes == 0 || volume_.space().is_low() ||
                        now - settled_seconds_ >= kLongestWaitSeconds;
-  std::string basis = fmt::format("{} {} {}", volume_.catalog().state()->commit(), settled,
+  std::string basis = fmt::format("{} {} {}", volume_.state()->commit(), settled,
                                   now / static_cast<int64_t>(kMinute));
   for (const Setting& setting : all_settings()) basis += " " + setting.get(settings);
   if (basis == planned_for_) return {};
 
   const RepackContext context{volume_, progress, report_};
   if (settled) settled_seconds_ = now;
-  const CommitNumber commit = volume_.catalog().state()->commit();
-  const std::vector<Ino> files = TRY(changed_large_files(*volume_.catalog().state()));
+  const CommitNumber commit = volume_.state()->commit();
+  const std::vector<Ino> files = TRY(changed_large_files(*volume_.state()));
   // Folding needs space before it frees any.
   if (!volume_.space().is_low()) TRY(fold_files(context, files));
   folded_commit_ = commit;

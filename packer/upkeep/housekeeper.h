@@ -8,7 +8,7 @@ namespace packfs {
 // and repacking. It has no thread and goes by the volume's clock. Not thread-safe.
 class Housekeeper {
  public:
-  explicit Housekeeper(Volume& volume);
+  explicit Housekeeper(WritableVolume& volume);
 
   // One round. Quick, and writes nothing, if nothing is due.
   Status run(const Progress& progress);
@@ -28,7 +28,7 @@ class Housekeeper {
   Status repack_if_due(const Progress& progress);
   Result<std::vector<Ino>> changed_large_files(const State& state) const;
 
-  Volume& volume_;
+  WritableVolume& volume_;
   RepackReport report_;
   std::map<std::string, int64_t> next_expiry_seconds_;  // by encoded rule
   int64_t cleaned_seconds_ = 0;

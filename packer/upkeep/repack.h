@@ -1,6 +1,6 @@
 #pragma once
 
-// The three ways to repack. The caller holds the maintenance turn.
+// The three ways to repack. The caller holds the maintenance lock.
 
 #include "packer/upkeep/repack_policy.h"
 #include "packer/upkeep/repacker.h"
@@ -8,7 +8,7 @@
 namespace packfs {
 
 struct RepackContext {
-  Volume& volume;
+  WritableVolume& volume;
   const Progress& progress;
   RepackReport& report;
   unsigned threads = 1;
@@ -22,7 +22,7 @@ struct RepackContext {
       Repacker repacker(volume, compression, archive, newest_seconds, progress, report);
       TRY(work(repacker));
     }
-    return volume.tidy();
+    return volume.tidy(progress);
   }
 };
 

@@ -25,18 +25,18 @@ std::vector<Extent> clip_all(std::span<const Extent> extents, uint64_t from, uin
 
 }  // namespace
 
-Repacker::Repacker(Volume& volume, const Compression& compression, bool archive,
+Repacker::Repacker(WritableVolume& volume, const Compression& compression, bool archive,
                    int64_t newest_seconds, const Progress& progress, RepackReport& report)
     : volume_(volume),
-      state_(volume.catalog().state()),
+      state_(volume.state()),
       settings_(volume.settings()),
       progress_(progress),
       report_(report),
       tree_(*state_),
       paths_(*state_),
       partitions_(settings_),
-      reader_(volume.catalog().store(), kCacheBytes, /*decode_ahead=*/false),
-      packer_(volume.catalog(),
+      reader_(volume.committed(), kCacheBytes, /*decode_ahead=*/false),
+      packer_(volume.committed(),
               {state_->commit(), compression, archive, settings_.block_bytes, newest_seconds},
               partitions_) {}
 
@@ -96,7 +96,7 @@ Result<bool> Repacker::is_tidy(const Inode& inode, std::span<const Extent> exten
 
 ContentId Repacker::note_fold(const Inode& inode, std::span<const Extent> extents, uint64_t from,
                               uint64_t until) {
-  const ContentId id = volume_.catalog().new_content_id();
+  const ContentId id = volume_.committed().new_content_id();
   folds_[id] = {inode.ino, inode.size, {from, until - from, id}, clip_all(extents, from, until)};
   return id;
 }
@@ -209,7 +209,7 @@ Status Repacker::commit_ended() {
     do {
       const auto slice = rest.first(std::min(rest.size(), kContentsPerCommit));
       rest = rest.subspan(slice.size());
-      TRY(volume_.commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
+      TRY(volume_.committer().commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
         TRY(draft.add(packed.record));
         for (const PackedContent& content : slice) TRY(commit_content(draft, content));
         return {};
@@ -218,7 +218,7 @@ Status Repacker::commit_ended() {
     for (const PackedContent& content : packed.contents) folds_.erase(content.id);
     report_.written_bytes += packed.record.stored_bytes;
     ++report_.written_containers;
-    TRY(volume_.wait_for_uploads([&] { return count(0); }));
+    TRY(volume_.replication().wait_if_far_behind([&](auto...) { return count(0); }));
   }
   return {};
 }
@@ -226,7 +226,7 @@ Status Repacker::commit_ended() {
 Status Repacker::finish(std::span<const Container> inputs) {
   TRY(packer_.end_container());
   TRY(commit_ended());
-  return volume_.commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
+  return volume_.committer().commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
     for (const Container& input : inputs) {
       if (input.weight == 0) TRY(draft.review(input.id));
     }

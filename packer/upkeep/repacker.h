@@ -3,7 +3,7 @@
 #include <set>
 
 #include "index/tree/tree.h"
-#include "packer/engine/progress.h"
+#include "packer/engine/writable_volume.h"
 
 namespace packfs {
 
@@ -23,11 +23,11 @@ struct RepackReport {
 
 // What the kinds of repacking share: it copies out of one state into new containers, and commits
 // each as it ends. Whatever has changed or died since that state is left alone. The caller holds
-// the maintenance turn. After a failure, destroy it.
+// the maintenance lock. After a failure, destroy it.
 class Repacker {
  public:
-  Repacker(Volume& volume, const Compression& compression, bool archive, int64_t newest_seconds,
-           const Progress& progress, RepackReport& report);
+  Repacker(WritableVolume& volume, const Compression& compression, bool archive,
+           int64_t newest_seconds, const Progress& progress, RepackReport& report);
 
   const State& state() const { return *state_; }
   const Tree& tree() const { return tree_; }
@@ -80,7 +80,7 @@ class Repacker {
   Status commit_ended();
   Status commit_content(CommitBuilder& draft, const PackedContent& packed) const;
 
-  Volume& volume_;
+  WritableVolume& volume_;
   const State::Pointer state_;
   const Settings settings_;
   const Progress& progress_;

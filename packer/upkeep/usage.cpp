@@ -5,11 +5,11 @@
 namespace packfs {
 
 Result<Usage> recorded_usage(Volume& volume) {
-  const State::Pointer state = volume.catalog().state();
+  const State::Pointer state = volume.state();
   Usage usage;
-  usage.totals = TRY(volume.view().tree().totals());
+  usage.totals = TRY(volume.reader().view().tree().totals());
   usage.last_commit = state->head().commit;
-  usage.unsealed_bytes = volume.unsealed().bytes;
+  usage.unsealed_bytes = volume.live().unsealed().bytes;
   usage.block_bytes = volume.settings().block_bytes;
 
   for (const Container& container : TRY(all_records<Container>(*state, keys::kContainers))) {
@@ -30,13 +30,13 @@ Result<Usage> measure_usage(Volume& volume) {
   const uint64_t recorded_bytes = usage.stored_bytes();
   uint64_t listed_bytes = 0;
   for (const DirectoryEntry& object :
-       TRY(volume.catalog().store().list(container_format::kFolder))) {
+       TRY(volume.committed().store().list(container_format::kFolder))) {
     ++usage.backend_objects;
     listed_bytes += object.size;
   }
   // Retired containers that a reader still pins.
   usage.dead_bytes += listed_bytes - std::min(listed_bytes, recorded_bytes);
-  for (const DirectoryEntry& object : TRY(volume.catalog().store().list(run_format::kFolder))) {
+  for (const DirectoryEntry& object : TRY(volume.committed().store().list(run_format::kFolder))) {
     ++usage.backend_objects;
     usage.timeline_bytes += object.size;
   }

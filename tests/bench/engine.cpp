@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <random>
 
-#include "packer/engine/volume.h"
+#include "packer/engine/writable_volume.h"
 #include "tests/bench/data_set.h"
 
 namespace packfs::bench {
@@ -37,7 +37,7 @@ class ScratchDirectory {
 struct Landing {
   explicit Landing(size_t files) {
     while (added < files) add();
-    must(volume->seal());
+    must(volume->committer().seal());
   }
 
   static std::string name_of(const Sample& event) {
@@ -46,13 +46,15 @@ struct Landing {
 
   void add() {
     const Sample event = events.make(added++);
-    const Inode file = must(volume->apply(change::Create{kRootIno, name_of(event), S_IFREG}));
-    must(volume->write(file.ino, 0, event.bytes));
+    const Inode file =
+        must(volume->writer().apply(change::Create{kRootIno, name_of(event), S_IFREG}));
+    must(volume->writer().write(file.ino, 0, event.bytes));
   }
 
   const ScratchDirectory directory;
   const DataSet events = open_data_set("random", SIZE_MAX);
-  const std::unique_ptr<Volume> volume = must(Volume::open(directory.path(), {.create = true}));
+  const std::unique_ptr<WritableVolume> volume =
+      must(WritableVolume::open(directory.path(), {.create = true}));
   size_t added = 0;
 };
 
@@ -77,16 +79,17 @@ void index_lookup(benchmark::State& state) {
     names[number] = Landing::name_of(stored().events.make(number));
   }
   std::mt19937_64 random(names.size());
-  const State::Pointer table = stored().volume->catalog().state();
+  const State::Pointer table = stored().volume->state();
   while (state.KeepRunning()) must(Tree(*table).resolve(names[random() % names.size()]));
 }
 BENCHMARK(index_lookup);
 
 // From the page cache, decoded and checked.
 void frame_read(benchmark::State& state) {
-  CommittedState& catalog = stored().volume->catalog();
-  const Container record = must(all_records<Container>(*catalog.state(), keys::kContainers)).at(0);
-  const auto object = must(catalog.store().open(container_format::object_name(record)));
+  CommittedState& committed = stored().volume->committed();
+  const Container record =
+      must(all_records<Container>(*committed.state(), keys::kContainers)).at(0);
+  const auto object = must(committed.store().open(container_format::object_name(record)));
   const ContainerReader reader = must(ContainerReader::open(object, &record));
   for (size_t turn = 0; state.KeepRunning(); ++turn) {
     const size_t frame = turn % reader.frame_count();
@@ -101,9 +104,9 @@ void sealing(benchmark::State& state) {
   while (state.KeepRunningBatch(kFilesPerSeal)) {
     state.PauseTiming();
     for (size_t count = 0; count < kFilesPerSeal; ++count) landing.add();
-    must(landing.volume->sync());
+    must(landing.volume->writer().sync());
     state.ResumeTiming();
-    must(landing.volume->seal());
+    must(landing.volume->committer().seal());
   }
 }
 BENCHMARK(sealing)->Iterations(5 * kFilesPerSeal)->UseRealTime();

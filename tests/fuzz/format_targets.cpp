@@ -158,7 +158,7 @@ void timeline(Input& input) {
   must(disk.replace_file(object_names({}).front(),
                          edited(input, block + summary + trailer.substr(trailer.size() - 4))));
   LocalStore store(disk, "/");
-  const auto opened = Timeline::open(store, kStoreId, std::make_shared<BlockCache>(kMiB));
+  const auto opened = Timeline::open(store, kStoreId, std::make_shared<RunCache>(kMiB));
   if (!opened) return;
   const bool readable = records_in(*opened) && opened->get("ab");
   require(readable || !opened->runs().front()->verify(), "a verified run can be read");

@@ -316,7 +316,7 @@ TEST(LevelIndex, SnapshotsIgnoreLaterWrites) {
   ASSERT_OK(edit(*index, {{"a1", "1"}, {"a2", "2"}, {"b", "3"}}));
   const auto before = index->snapshot();
   ASSERT_OK(edit(*index, {{"a1", ""}, {"a2", "new"}}));
-  index->compact();
+  must(index->compact(no_progress));
   EXPECT_EQ(must(records_in(*before, "a")), (Records{{"a1", "1"}, {"a2", "2"}}));
   EXPECT_EQ(must(records_in(*index->snapshot(), "a")), (Records{{"a2", "new"}}));
   EXPECT_EQ(must(index->snapshot()->get("a1")), "");

@@ -35,7 +35,7 @@ void drop_snapshot(Model& model, Dice& /*dice*/) {
 }
 
 void restore_path(Model& model, Dice& dice) {
-  model.durably(model.volume().seal());
+  model.durably(model.volume().committer().seal());
   const CommitNumber commit = dice.among(model.retained());
   const Paths past = paths_of(model.commits().at(commit));
   if (past.empty()) return;
@@ -70,7 +70,7 @@ void expire_by_mtime(Model& model, Dice& dice) {
     }
   }
   model.commit_changes(expected, [&] {
-    return expire(model.volume(), rule, false, no_progress, [](auto&, auto&) { return Status(); });
+    return expire(model.volume(), rule, no_progress, [](auto&, auto&) { return Status(); });
   });
 }
 

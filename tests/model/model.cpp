@@ -13,7 +13,7 @@ void require_none(const std::string& complaint) {
 void Model::change(Change change, std::string_view data) {
   store.now = {store.now.seconds + 1, (store.now.nanos + 1001) % 1'000'000'000};
   if (auto* create = std::get_if<change::Create>(&change)) {
-    create->ino = must(volume().view().tree().totals()).next_id;
+    create->ino = must(volume().reader().view().tree().totals()).next_id;
     if (tree_.nodes.contains(create->ino)) require_none("an inode number is used again");
   }
   const std::set<int> refusals = tree_.refusals(change);
@@ -24,8 +24,9 @@ void Model::change(Change change, std::string_view data) {
   const auto* write = data.empty() ? nullptr : &std::get<change::Write>(change);
   const auto outcome = [&]() -> Status {
     if (write == nullptr) {
-      TRY(volume().apply(change));
-    } else if (TRY(volume().write(write->ino, write->extent.offset, data)) != data.size()) {
+      TRY(volume().writer().apply(change));
+    } else if (TRY(volume().writer().write(write->ino, write->extent.offset, data)) !=
+               data.size()) {
       return fail(EIO, "a short write");
     }
     return {};
@@ -38,19 +39,20 @@ void Model::change(Change change, std::string_view data) {
 }
 
 void Model::hold(Ino ino) {
-  if (held_.insert(ino).second) volume().view().hold(ino);
+  if (held_.insert(ino).second) volume().reader().view().hold(ino);
 }
 
 void Model::release(Ino ino) {
   held_.erase(ino);
-  volume().release(ino, 1);
+  volume().writer().release(ino, 1);
   advance(tree_.without_orphans(held_));
 }
 
 void Model::advance(Reference next) {
   tree_ = std::move(next);
   attempted_.reset();
-  passed_[store.state()->head().log_position + volume().unsealed().bytes] = tree_.without_orphans();
+  passed_[store.state()->head().log_position + volume().live().unsealed().bytes] =
+      tree_.without_orphans();
   note_commits();
 }
 
@@ -73,9 +75,9 @@ void Model::note_commits() {
 }
 
 void Model::commit_changes(const Paths& expected, const std::function<Status()>& work) {
-  durably(volume().seal());
+  durably(volume().committer().seal());
   must(work());
-  Reference found = observe(volume(), [&] { return volume().view(); });
+  Reference found = observe(volume(), [&] { return volume().reader().view(); });
   if (paths_of(found) != expected) require_none("the commit left another tree than expected");
   commits_[store.state()->commit()] = found.without_orphans();
   passed_.clear();
@@ -102,7 +104,7 @@ void Model::power_cut(uint64_t seed) {
 
 void Model::recover() {
   must(store.open());
-  Reference found = observe(volume(), [&] { return volume().view(); });
+  Reference found = observe(volume(), [&] { return volume().reader().view(); });
   if (store.disk->crashed()) require_none("the disk crashed");
   if (passed_.empty()) {
     if (found.nodes.size() != 1) require_none("a new store is not empty");
@@ -122,11 +124,12 @@ void Model::recover() {
 }
 
 void Model::compare() const {
-  require_none(difference(tree_, observe(volume(), [&] { return volume().view(); })));
+  require_none(difference(tree_, observe(volume(), [&] { return volume().reader().view(); })));
 }
 
 void Model::compare_commit(CommitNumber number) const {
-  const Reference found = observe(volume(), [&] { return must(volume().view_at(number)); });
+  const Reference found =
+      observe(volume(), [&] { return must(volume().reader().view_at(number)); });
   require_none(difference(commits_.at(number), found.without_orphans()));
 }
 

@@ -14,7 +14,7 @@ class Model {
  public:
   explicit Model(const Overrides& settings) : store(settings) {}
 
-  Volume& volume() const { return *store.volume; }
+  WritableVolume& volume() const { return *store.volume; }
   const Reference& tree() const { return tree_; }
   // The named tree at each commit.
   const std::map<CommitNumber, Reference>& commits() const { return commits_; }

@@ -134,18 +134,18 @@ void read_range(Model& model, Dice& dice) {
   if (!S_ISREG(node.mode)) return;
   const uint64_t from = offset(model, dice, ino);
   const uint64_t count = length(dice);
-  if (must(model.volume().read(model.volume().view(), ino, from, count)) !=
+  if (must(model.volume().reader().read(model.volume().reader().view(), ino, from, count)) !=
       node.bytes.substr(std::min(from, node.bytes.size()), count)) {
     require_none(fmt::format("inode {} has the wrong bytes at {}", ino, from));
   }
 }
 
-void sync(Model& model, Dice& /*dice*/) { model.durably(model.volume().sync()); }
-void seal(Model& model, Dice& /*dice*/) { model.durably(model.volume().seal()); }
+void sync(Model& model, Dice& /*dice*/) { model.durably(model.volume().writer().sync()); }
+void seal(Model& model, Dice& /*dice*/) { model.durably(model.volume().committer().seal()); }
 
 void jump_clock(Model& model, Dice& dice) {
   model.store.now.seconds += dice.among(std::array{-7200, 70, 700, 4000, 200'000});
-  must(model.volume().seal_if_due());
+  must(model.volume().committer().seal_if_due());
 }
 
 void switch_history(Model& model, Dice& /*dice*/) {
@@ -183,10 +183,12 @@ void compact_folder(Model& model, Dice& dice) {
 
 void clean_history(Model& model, Dice& dice) {
   const Retention retention{dice.one_in(2) ? 0 : dice.below(100), dice.below(3)};
-  must(clean(model.volume(), retention, /*dry_run=*/false, meddler(model, dice)));
+  must(clean(model.volume(), retention, meddler(model, dice)));
 }
 
-void checkpoint(Model& model, Dice& /*dice*/) { must(write_checkpoint(model.volume())); }
+void checkpoint(Model& model, Dice& /*dice*/) {
+  must(write_checkpoint(model.volume(), no_progress));
+}
 
 void keep_house(Model& model, Dice& dice) {
   must(Housekeeper(model.volume()).run(meddler(model, dice)));

@@ -252,7 +252,8 @@ Reference observe(Volume& volume, const std::function<View()>& view) {
     Node& node = found.nodes[inode.ino];
     node = {inode.mode,  inode.uid,   inode.gid,   inode.links, inode.device,
             inode.atime, inode.mtime, inode.ctime, inode.target};
-    if (inode.is_file()) node.bytes = must(volume.read(view(), inode.ino, 0, kMaxFileBytes));
+    if (inode.is_file())
+      node.bytes = must(volume.reader().read(view(), inode.ino, 0, kMaxFileBytes));
     const View held = view();
     const Tree tree = held.tree();
     for (const std::string& name : must(tree.xattr_names(inode))) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "index/tree/change.h"
 #include "packer/engine/volume.h"
 
 namespace packfs::model {

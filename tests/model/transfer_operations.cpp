@@ -1,5 +1,6 @@
 #include "tests/model/transfer_operations.h"
 
+#include "packer/replication/open.h"
 #include "packer/transfer/copy.h"
 #include "tests/support/files_source.h"
 
@@ -21,11 +22,11 @@ void import_file(Model& model, Dice& dice) {
 
 // The copy is on the store's own disk, so crashes hit it too.
 void back_up(Model& model, Dice& /*dice*/) {
-  const VolumeOptions options{.disk = model.store.disk.get(), .read_only = true};
+  const VolumeOptions options{.disk = model.store.disk.get()};
   const auto compare = [&] {
-    const auto copy = must(Volume::open("/backup", options));
-    const CommitNumber commit = copy->catalog().state()->commit();
-    const Reference found = observe(*copy, [&] { return copy->view(); });
+    const auto copy = must(open_reader("/backup", options));
+    const CommitNumber commit = copy->state()->commit();
+    const Reference found = observe(*copy, [&] { return copy->reader().view(); });
     require_none(difference(model.commits().at(commit), found.without_orphans()));
     return commit;
   };

@@ -32,7 +32,7 @@ class FilesSource final : public Source {
 };
 
 // An item that fails makes it all fail.
-inline Result<ImportReport> import_files(Volume& volume, const Files& files) {
+inline Result<ImportReport> import_files(WritableVolume& volume, const Files& files) {
   FilesSource source(files);
   ImportReport report;
   const auto refuse = [](auto& path, auto& cause) -> Status {

@@ -4,6 +4,7 @@
 
 #include "base/logging.h"
 #include "packer/integrity/check.h"
+#include "packer/replication/open.h"
 
 namespace packfs {
 namespace {
@@ -53,11 +54,11 @@ TestStore::TestStore(const TestStore& other)
 
 VolumeOptions TestStore::options() {
   return {
-      .disk = disk.get(), .clock = [this] { return now; }, .create = true, .overrides = overrides};
+      .disk = disk.get(), .clock = [this] { return now; }, .overrides = overrides, .create = true};
 }
 
 Status TestStore::open() {
-  volume = TRY(Volume::open(kPath, options()));
+  volume = TRY(open_writer(kPath, options()));
   return {};
 }
 
@@ -73,21 +74,22 @@ void TestStore::power_cut(uint64_t seed) {
 }
 
 Result<Inode> TestStore::inode(const std::string& path) const {
-  return volume->view().tree().resolve(path);
+  return volume->reader().view().tree().resolve(path);
 }
 
 Result<Ino> TestStore::make(std::string_view path, uint32_t mode) {
   const auto found = inode(std::string(path));
   if (!found.failed_with(ENOENT)) return TRY(found).ino;
   const Ino parent = TRY(make(directory_of(path), S_IFDIR | 0755));
-  return TRY(volume->apply(change::Create{parent, name_of(path), mode})).ino;
+  return TRY(volume->writer().apply(change::Create{parent, name_of(path), mode})).ino;
 }
 
 Status TestStore::put(const std::string& path, std::string_view bytes) {
   const Ino ino = TRY(make(path, S_IFREG | 0644));
-  if (TRY(inode(path)).size > 0) TRY(volume->apply(change::SetAttributes{.ino = ino, .size = 0}));
+  if (TRY(inode(path)).size > 0)
+    TRY(volume->writer().apply(change::SetAttributes{.ino = ino, .size = 0}));
   for (uint64_t done = 0; done < bytes.size();) {
-    done += TRY(volume->write(ino, done, bytes.substr(done)));
+    done += TRY(volume->writer().write(ino, done, bytes.substr(done)));
   }
   return {};
 }
@@ -100,19 +102,19 @@ Status TestStore::put(const Files& files) {
 Status TestStore::remove(const std::string& path) {
   const Inode found = TRY(inode(path));
   const Ino parent = TRY(inode(std::string(directory_of(path)))).ino;
-  TRY(volume->apply(change::Remove{parent, name_of(path), found.is_directory()}));
+  TRY(volume->writer().apply(change::Remove{parent, name_of(path), found.is_directory()}));
   return {};
 }
 
 Result<std::string> TestStore::get(const std::string& path) const {
   const Ino ino = TRY(inode(path)).ino;
-  return volume->read(volume->view(), ino, 0, kMaxFileBytes);
+  return volume->reader().read(volume->reader().view(), ino, 0, kMaxFileBytes);
 }
 
 testing::AssertionResult TestStore::holds(const Files& expected) const {
   std::vector<std::string> extra;
   const Status walked =
-      volume->view().tree().walk(kRootIno, "", [&](auto& path, Link, const Inode& inode) {
+      volume->reader().view().tree().walk(kRootIno, "", [&](auto& path, Link, const Inode& inode) {
         if (inode.is_file() && !expected.contains(path)) extra.push_back(path);
         return true;
       });

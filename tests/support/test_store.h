@@ -2,14 +2,13 @@
 
 #include <map>
 
-#include "packer/engine/volume.h"
+#include "packer/engine/writable_volume.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_disk.h"
 #include "tests/support/noise.h"
 
 namespace packfs {
 
-using Overrides = std::vector<std::pair<std::string, std::string>>;
 using Files = std::map<std::string, std::string>;  // bytes by path
 
 // Sizes so small that a few files take every path through the engine, and then `more`.
@@ -46,7 +45,7 @@ class TestStore {
   // Whether a check of every byte finds nothing.
   testing::AssertionResult is_sound() const;
 
-  State::Pointer state() const { return volume->catalog().state(); }
+  State::Pointer state() const { return volume->state(); }
   std::vector<Container> containers() const;
   // The paths on the disk below one of the store's folders, or below all of them.
   std::vector<std::string> stored(const std::string& folder = "") const;
@@ -56,7 +55,7 @@ class TestStore {
   Overrides overrides;
   Time now{1'800'000'000};
   std::unique_ptr<FakeDisk> disk;
-  std::unique_ptr<Volume> volume;
+  std::unique_ptr<WritableVolume> volume;
 
  private:
   Result<Ino> make(std::string_view path, uint32_t mode);

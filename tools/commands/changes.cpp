@@ -35,7 +35,7 @@ std::string format_event(const Arguments& arguments, const Commit& commit, const
 
 Result<FeedQuery> query_from(const Session& session) {
   const Arguments& arguments = session.arguments;
-  const State::Pointer state = session.volume.catalog().state();
+  const State::Pointer state = session.volume.state();
   const auto when = [&](std::string_view name) {
     return as_usage(resolve_when(*state, arguments.get(name), session.volume.now(),
                                  /*as_start=*/name == "--since"));
@@ -79,7 +79,7 @@ Result<int> run_changes(Session& session) {
         "catching up from the live files; deletions in the gap are not listed");
     reached = list_born_since(session.volume, query, print);
   }
-  const std::string position = TRY(feed_position(*session.volume.catalog().state(), TRY(reached)));
+  const std::string position = TRY(feed_position(*session.volume.state(), TRY(reached)));
   TRY(output.flush());
   session.console.reached(position);
   return 0;

@@ -29,15 +29,18 @@ Result<int> run_check(Session& session) {
 
 Result<int> check_alone(const Arguments& arguments, Console& console) {
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
-  auto volume = Volume::open(store, {.holder = "packfs check"});
-  if (volume.failed_with(EROFS) || volume.failed_with(EACCES) ||
-      (is_url(store) && volume.failed_with(EBUSY)))
-    volume = Volume::open(store, {.read_only = true});
-  if (volume.failed_with(kDamaged))
-    return print(console, arguments, {.damage = {{"", volume.error().message}}});
-  const auto opened = TRY(std::move(volume));
-  Session session{*opened, console, arguments};
-  return close_after(*opened, run_check(session), console);
+  const auto run_on = [&](const auto& opened) -> Result<int> {
+    if (opened.failed_with(kDamaged))
+      return print(console, arguments, {.damage = {{"", opened.error().message}}});
+    if (!opened) return fail(opened.error());
+    Session session{**opened, console, arguments};
+    return run_check(session);
+  };
+  const auto writer = open_writer(store, {.holder = "packfs check"});
+  if (writer.failed_with(EROFS) || writer.failed_with(EACCES) ||
+      (is_url(store) && writer.failed_with(EBUSY)))
+    return run_on(open_reader(store));
+  return writer ? close_after(**writer, run_on(writer), console) : run_on(writer);
 }
 
 }  // namespace

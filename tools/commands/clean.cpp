@@ -13,8 +13,9 @@ Result<int> run_clean(Session& session) {
     retention = {TRY(as_usage(parse_duration(session.arguments.get("--keep"))))};
   }
   const bool dry_run = session.arguments.has(kDryRun.name);
-  const CleanReport done =
-      TRY(clean(session.volume, retention, dry_run, progress_on(session.console)));
+  const Progress progress = progress_on(session.console);
+  const CleanReport done = TRY(dry_run ? preview_cleaning(session.volume, retention, progress)
+                                       : clean(*TRY(session.writable()), retention, progress));
   return report(
       session, Json().number("records", done.records).number("logical_bytes", done.bytes),
       fmt::format("{} {} old records, which held {} of file data\n",

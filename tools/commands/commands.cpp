@@ -27,10 +27,14 @@ int exit_status(const Result<int>& outcome, Console& console) {
 Result<int> run_embedded(const Command& command, const std::string& store,
                          const Arguments& arguments, Console& console) {
   const Access access = arguments.has(kDryRun.name) ? Access::kRead : command.access(arguments);
-  const auto volume = TRY(Volume::open(store, {.create = access == Access::kCreate,
-                                               .read_only = access < Access::kWrite,
-                                               .committed_only = access == Access::kReadCommitted,
-                                               .holder = "packfs " + command.name}));
+  if (access < Access::kWrite) {
+    const auto volume =
+        TRY(open_reader(store, {.committed_only = access == Access::kReadCommitted}));
+    Session session{*volume, console, arguments};
+    return command.on_store(session);
+  }
+  const auto volume = TRY(open_writer(
+      store, {.create = access == Access::kCreate, .holder = "packfs " + command.name}));
   Session session{*volume, console, arguments};
   return close_after(*volume, command.on_store(session), console);
 }

@@ -33,7 +33,7 @@ Result<int> show_plan(Session& session, const CompactOptions& options) {
   text += text.empty() ? "nothing to do\n"
                        : fmt::format("would free about {}, apart from better compression\n",
                                      format_size(gain));
-  if (session.volume.unsealed().bytes > 0) text += "unsealed changes are not counted\n";
+  if (session.volume.live().unsealed().bytes > 0) text += "unsealed changes are not counted\n";
   return report(session,
                 Json()
                     .objects("jobs", jobs)
@@ -47,9 +47,10 @@ Result<int> run_compact(Session& session) {
                                session.arguments.has("--archive"),
                                std::clamp(std::thread::hardware_concurrency(), 1U, 16U)};
   if (session.arguments.has(kDryRun.name)) return show_plan(session, options);
-  TRY(session.volume.seal());
+  TRY(TRY(session.writable())->committer().seal());
   const Usage before = TRY(measure_usage(session.volume));
-  const RepackReport done = TRY(compact(session.volume, options, progress_on(session.console)));
+  const RepackReport done =
+      TRY(compact(*TRY(session.writable()), options, progress_on(session.console)));
   const Usage after = TRY(measure_usage(session.volume));
   Json json;
   json.number("moved_bytes", done.moved_bytes)

@@ -6,7 +6,7 @@ namespace {
 
 Result<int> run_config(Session& session) {
   const Arguments& arguments = session.arguments;
-  const Settings settings = session.volume.configured_settings();
+  const Settings settings = session.volume.live_settings().configured();
   Json json;
   std::string text;
   if (!arguments.has("NAME")) {
@@ -22,7 +22,7 @@ Result<int> run_config(Session& session) {
     json.text(std::string(setting.name), setting.get(settings));
     return report(session, json, setting.get(settings) + "\n");
   }
-  TRY(as_usage(session.volume.configure(setting.name, arguments.get("VALUE"))));
+  TRY(as_usage(TRY(session.writable())->configure(setting.name, arguments.get("VALUE"))));
   return 0;
 }
 

@@ -12,8 +12,8 @@ namespace {
 Result<int> commit_log(const std::string& store, Console& console) {
   if (const auto status = TRY(run_in_daemon(store, encode(Arguments{"flush"}), console)))
     return *status;
-  if (TRY(Volume::open(store, {.read_only = true}))->unsealed().bytes > 0) {
-    TRY(TRY(Volume::open(store, {.holder = "packfs copy"}))->close());
+  if (TRY(open_reader(store))->live().unsealed().bytes > 0) {
+    TRY(TRY(open_writer(store, {.holder = "packfs copy"}))->close());
   }
   return 0;
 }

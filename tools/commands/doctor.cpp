@@ -14,7 +14,7 @@ Result<MountOptions> mount_in_question(const Arguments& arguments) {
     options.mountpoint = TRY(canonical_path(arguments.get("DIR")));
   } else if (const auto mount = find_mount(options.store)) {
     options.mountpoint = mount->mountpoint;
-    options.volume.read_only = mount->read_only;
+    options.read_only = mount->read_only;
     TRY(options.set_store(mount->store));
   }
   return options;

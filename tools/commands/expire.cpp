@@ -13,7 +13,7 @@ const std::vector<std::string_view> kBy{"arrival", "mtime", "partition"};
 Result<int> list_rules(Session& session) {
   std::vector<Json> rules;
   std::string text;
-  for (const ExpiryRule& rule : TRY(standing_rules(*session.volume.catalog().state()))) {
+  for (const ExpiryRule& rule : TRY(standing_rules(*session.volume.state()))) {
     const std::string_view by = kBy.at(static_cast<size_t>(rule.by));
     rules.emplace_back()
         .text("path", rule.path)
@@ -48,14 +48,15 @@ Result<int> expire_now(Session& session, const ExpiryRule& rule, bool dry_run) {
   uint64_t bytes = 0;
   std::vector<Json> paths;
   BufferedOutput output(session.console);
-  TRY(expire(session.volume, rule, dry_run, progress_on(session.console),
-             [&](auto& path, const Inode& inode) {
-               ++(inode.is_directory() ? directories : files);
-               if (inode.is_file()) bytes += inode.size;
-               if (dry_run && !lists) paths.emplace_back().text("path", path);
-               return lists ? output.add(printable(path) + (inode.is_directory() ? "/\n" : "\n"))
-                            : Status();
-             }));
+  const TellExpired tell = [&](auto& path, const Inode& inode) {
+    ++(inode.is_directory() ? directories : files);
+    if (inode.is_file()) bytes += inode.size;
+    if (dry_run && !lists) paths.emplace_back().text("path", path);
+    return lists ? output.add(printable(path) + (inode.is_directory() ? "/\n" : "\n")) : Status();
+  };
+  const Progress progress = progress_on(session.console);
+  TRY(dry_run ? preview_expiry(session.volume, rule, progress, tell)
+              : expire(*TRY(session.writable()), rule, progress, tell));
   TRY(output.flush());
   Json json;
   json.number("files", files).number("directories", directories).number("logical_bytes", bytes);
@@ -78,15 +79,15 @@ Result<int> run_expire(Session& session) {
   if (arguments.get("PATH").empty())
     return fail(kWrongUsage, "PATH is empty; '/' is the whole tree");
   if (arguments.has("--cancel")) {
-    if (!dry_run) TRY(cancel_standing_rule(session.volume, TRY(session.path())));
+    if (!dry_run) TRY(cancel_standing_rule(*TRY(session.writable()), TRY(session.path())));
     return list_rules(session);
   }
   const ExpiryRule rule = TRY(rule_from(session));
   if (arguments.has("--standing") && !dry_run) {
-    TRY(set_standing_rule(session.volume, rule));
+    TRY(set_standing_rule(*TRY(session.writable()), rule));
     return list_rules(session);
   }
-  TRY(session.volume.seal());
+  if (WritableVolume* writable = as_writable(session.volume)) TRY(writable->committer().seal());
   return expire_now(session, rule, dry_run);
 }
 

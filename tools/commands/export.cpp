@@ -70,7 +70,7 @@ Result<int> run_export(const Arguments& arguments, Console& console) {
   ExportOptions options = TRY(parse_options(arguments));
   const Browsed browsed = TRY(browse(arguments, "--path"));
   options.path = browsed.path;
-  options.part_bytes = browsed.volume->configured_settings().block_bytes;
+  options.part_bytes = browsed.volume->live_settings().configured().block_bytes;
   const bool piped = options.destination == "-";
   if (!piped &&
       is_within(TRY(canonical_path(options.destination)), browsed.volume->directory().path())) {

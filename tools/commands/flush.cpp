@@ -4,8 +4,7 @@ namespace packfs {
 namespace {
 
 Result<int> run_flush(Session& session) {
-  const Progress progress = progress_on(session.console);
-  TRY(session.volume.flush([&] { return progress("uploading", 0, 0); }));
+  TRY(TRY(session.writable())->flush(progress_on(session.console)));
   return 0;
 }
 

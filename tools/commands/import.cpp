@@ -36,7 +36,7 @@ Result<int> run_import(Session& session) {
                               .threads = std::clamp(std::thread::hardware_concurrency(), 1U, 32U)};
   FailureList failures(session);
   ImportReport done;
-  Status outcome = import_tree(session.volume, *opened.source, options,
+  Status outcome = import_tree(*TRY(session.writable()), *opened.source, options,
                                progress_on(session.console), failures.complaint(), done);
   opened = {};
 

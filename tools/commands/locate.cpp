@@ -103,17 +103,17 @@ Status add_tree(const Tree& tree, const PathFilter& filter, Locations& locations
 
 // A state directory may have commits that other machines cannot read yet, so its URL is asked.
 Result<std::unique_ptr<Volume>> open_as_others_see_it(const std::string& store) {
-  const VolumeOptions options{.read_only = true, .committed_only = true};
-  auto volume = TRY(Volume::open(store, options));
+  const VolumeOptions options{.committed_only = true};
+  auto volume = TRY(open_reader(store, options));
   if (volume->url().empty() || volume->url() == store) return volume;
-  return Volume::open(volume->url(), options);
+  return open_reader(volume->url(), options);
 }
 
 Result<int> run_locate(const Arguments& arguments, Console& console) {
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
   const auto volume = TRY(open_as_others_see_it(store));
   const auto when = [&](std::string_view text, bool as_start) {
-    return as_usage(resolve_when(*volume->catalog().state(), text, volume->now(), as_start));
+    return as_usage(resolve_when(*volume->state(), text, volume->now(), as_start));
   };
   FeedQuery query{.until = TRY(when(arguments.has("--as-of") ? arguments.get("--as-of") : "latest",
                                     /*as_start=*/false)),
@@ -125,9 +125,7 @@ Result<int> run_locate(const Arguments& arguments, Console& console) {
     query.after = TRY(when(arguments.get("--since"), /*as_start=*/true));
   if (query.until < query.after) return fail(kWrongUsage, "--as-of is before --since");
 
-  const State::Pointer state = volume->catalog().state();
-  const View view =
-      query.until == state->commit() ? View(state, {state}) : TRY(volume->view_at(query.until));
+  const View view = TRY(volume->reader().view_at(query.until));
   Locations locations(view, console);
   TRY(locations.add_store(volume->url().empty() ? store : volume->url(), query.until));
   if (query.after == 0) {

@@ -8,7 +8,7 @@ constexpr std::array<std::string_view, 9> kCommitKinds{
     "create", "seal", "repack", "clean", "snapshot", "repair", "restore", "expire", "import"};
 
 Result<int> run_log(Session& session) {
-  const State::Pointer state = session.volume.catalog().state();
+  const State::Pointer state = session.volume.state();
   std::map<CommitNumber, std::vector<std::string>> snapshots;
   for (const Snapshot& snapshot : TRY(all_records<Snapshot>(*state, keys::kSnapshots))) {
     snapshots[snapshot.commit].push_back(snapshot.name);

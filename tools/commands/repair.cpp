@@ -7,7 +7,7 @@ namespace packfs {
 namespace {
 
 Result<int> finish(Session& session, RepairReport done) {
-  const Status repaired = repair(session.volume, progress_on(session.console), done);
+  const Status repaired = repair(*TRY(session.writable()), progress_on(session.console), done);
   // What was done and lost so far must be told even if the rest failed.
   if (!repaired) done.losses.push_back({"", "repair stopped: " + repaired.error().message});
   std::string text;

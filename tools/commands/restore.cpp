@@ -13,25 +13,32 @@ Result<int> run_restore(Session& session) {
     return fail(kWrongUsage, "say which state to restore, with --as-of WHEN");
   const RestoreOptions options{
       TRY(session.path()), TRY(session.path(arguments.has("--to") ? "--to" : "PATH")),
-      TRY(as_usage(resolve_when(*session.volume.catalog().state(), arguments.get("--as-of"),
-                                session.volume.now()))),
-      arguments.has("--overwrite"), arguments.has(kDryRun.name)};
+      TRY(as_usage(
+          resolve_when(*session.volume.state(), arguments.get("--as-of"), session.volume.now()))),
+      arguments.has("--overwrite")};
+  const bool dry_run = arguments.has(kDryRun.name);
 
   std::map<Restored, uint64_t> counts;
-  std::vector<Json> in_the_way;
+  std::vector<std::string> blocked;
   BufferedOutput output(session.console);
-  TRY(restore(session.volume, options, progress_on(session.console),
-              [&](const std::string& path, Restored outcome) {
-                ++counts[outcome];
-                if (outcome == Restored::kInTheWay) in_the_way.emplace_back().text("path", path);
-                if (arguments.has(kJson.name) || outcome == Restored::kUnchanged) return Status();
-                if (outcome == Restored::kInTheWay)
-                  return output.add(fmt::format("in the way, left alone: {}\n", printable(path)));
-                if (!options.dry_run) return Status();
-                return output.add(fmt::format(
-                    "would {}: {}\n", outcome == Restored::kCreated ? "create" : "overwrite",
-                    printable(path)));
-              }));
+  const bool lists = !arguments.has(kJson.name);
+  // A real restore prints only when it is over, so that a slow reader holds up no upkeep.
+  const TellRestored tell = [&](const std::string& path, Restored outcome) {
+    ++counts[outcome];
+    if (outcome == Restored::kInTheWay) blocked.push_back(path);
+    if (!dry_run || !lists || outcome == Restored::kUnchanged || outcome == Restored::kInTheWay)
+      return Status();
+    return output.add(fmt::format(
+        "would {}: {}\n", outcome == Restored::kCreated ? "create" : "overwrite", printable(path)));
+  };
+  const Progress progress = progress_on(session.console);
+  TRY(dry_run ? preview_restore(session.volume, options, progress, tell)
+              : restore(*TRY(session.writable()), options, progress, tell));
+  std::vector<Json> in_the_way;
+  for (const std::string& path : blocked) {
+    in_the_way.emplace_back().text("path", path);
+    if (lists) TRY(output.add(fmt::format("in the way, left alone: {}\n", printable(path))));
+  }
   TRY(output.flush());
 
   Json json;
@@ -41,9 +48,9 @@ Result<int> run_restore(Session& session) {
       .number("unchanged", counts[Restored::kUnchanged])
       .objects("in_the_way", in_the_way);
   std::string text = fmt::format("{} commit {}: {} created, {} overwritten, {} unchanged\n",
-                                 options.dry_run ? "would restore from" : "restored from",
-                                 options.commit, counts[Restored::kCreated],
-                                 counts[Restored::kOverwritten], counts[Restored::kUnchanged]);
+                                 dry_run ? "would restore from" : "restored from", options.commit,
+                                 counts[Restored::kCreated], counts[Restored::kOverwritten],
+                                 counts[Restored::kUnchanged]);
   if (!in_the_way.empty()) {
     text += fmt::format("{} in the way: {}\n", in_the_way.size(),
                         options.overwrite

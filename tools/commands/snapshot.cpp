@@ -16,7 +16,7 @@ Json as_json(const Snapshot& snapshot) {
 Result<int> list(Session& session) {
   std::vector<Json> snapshots;
   std::string text;
-  for (const Snapshot& snapshot : TRY(list_snapshots(*session.volume.catalog().state()))) {
+  for (const Snapshot& snapshot : TRY(list_snapshots(*session.volume.state()))) {
     snapshots.push_back(as_json(snapshot));
     text += fmt::format("{}  commit {:<8} {}\n", format_time(snapshot.time), snapshot.commit,
                         snapshot.name);
@@ -34,13 +34,13 @@ Result<int> run_snapshot(Session& session) {
     // Without colons, which rsync and scp read as a host.
     if (!named) name = "snapshot-" + format_time(session.volume.now()).substr(0, 19);
     if (!named) std::erase(name, ':');
-    const Snapshot made = TRY(as_usage(create_snapshot(session.volume, name)));
+    const Snapshot made = TRY(as_usage(create_snapshot(*TRY(session.writable()), name)));
     return report(session, as_json(made),
                   fmt::format("created {} at commit {}\n", made.name, made.commit));
   }
   if (action == "delete" && named) {
-    const Snapshot found = TRY(find_snapshot(*session.volume.catalog().state(), name));
-    if (!dry_run) TRY(delete_snapshot(session.volume, name));
+    const Snapshot found = TRY(find_snapshot(*session.volume.state(), name));
+    if (!dry_run) TRY(delete_snapshot(*TRY(session.writable()), name));
     return report(session, as_json(found),
                   fmt::format("{} {}\n", dry_run ? "would delete" : "deleted", name));
   }

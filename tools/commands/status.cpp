@@ -80,8 +80,8 @@ Result<int> run_status(Session& session) {
   const Usage usage = TRY(measure_usage(session.volume));
   const std::string& url = session.volume.url();
   const std::string& store = url.empty() ? session.volume.directory().path() : url;
-  std::vector<std::string> problems = problems_of(
-      session.volume, session.daemon != nullptr ? &session.daemon->background : nullptr);
+  adopt_scrub_findings(session.volume);
+  std::vector<std::string> problems = session.volume.health().problems();
   Json json = as_json(usage);
   json.text("store", store).flag("mounted", session.daemon != nullptr);
   std::string where = "not mounted";

@@ -12,7 +12,7 @@ Status see_closed(const std::string& store) {
   // On a busy machine it may take a while to hear of the unmount.
   TRY(directory.lock("packfs umount", std::chrono::seconds(30)));
   if (const auto lease = TRY(WriterLease::read(directory)); lease && lease->released) return {};
-  return TRY(Volume::open(store, {.holder = "packfs umount"}))->close();
+  return TRY(open_writer(store, {.holder = "packfs umount"}))->close();
 }
 
 Result<int> run_umount(const Arguments& arguments, Console& /*console*/) {

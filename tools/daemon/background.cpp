@@ -24,10 +24,12 @@ void lower_own_priority() {
 
 }  // namespace
 
-Background::Background(Volume& volume) : volume_(volume), housekeeper_(volume) {
+Background::Background(WritableVolume& volume) : volume_(volume), housekeeper_(volume) {
   volume_.space().take_ballast();
-  threads_.emplace_back([this] { repeat(500ms, 500ms, [this] { return volume_.sync(); }); });
-  threads_.emplace_back([this] { repeat(250ms, 1s, [this] { return volume_.seal_if_due(); }); });
+  threads_.emplace_back(
+      [this] { repeat(500ms, 500ms, [this] { return volume_.writer().sync(); }); });
+  threads_.emplace_back(
+      [this] { repeat(250ms, 1s, [this] { return volume_.committer().seal_if_due(); }); });
   threads_.emplace_back([this] {
     lower_own_priority();
     repeat(1s, 10s, [this] { return keep_house(); });
@@ -39,16 +41,10 @@ Background::Background(Volume& volume) : volume_(volume), housekeeper_(volume) {
 }
 
 Background::~Background() {
+  volume_.maintainer().cancel();
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   stop_requested_.notify_all();
-}
-
-std::vector<std::string> Background::problems() const {
-  const std::lock_guard lock(mutex_);
-  std::vector<std::string> problems = problems_;
-  if (!scrubbed_) problems.push_back("the scrub fails: " + scrubbed_.error().message);
-  return problems;
 }
 
 bool Background::sleep(Duration duration) {
@@ -74,18 +70,13 @@ Status Background::keep_house() {
       housekeeper_.run([this](auto stage, uint64_t bytes, auto) { return pace(stage, bytes); });
   if (done.failed_with(ECANCELED)) done = {};
 
-  const std::lock_guard lock(mutex_);
-  problems_.clear();
-  if (!done) problems_.push_back("upkeep fails: " + done.error().message);
-  if (!housekeeper_.report().damaged_containers.empty()) {
-    problems_.emplace_back("repacking met damaged containers; run 'packfs check --data'");
-  }
+  volume_.health().report("upkeep", done);
   return done;
 }
 
 Status Background::pace(std::string_view stage, uint64_t done_bytes) {
   constexpr uint64_t kStepBytes = 256 * kKiB;
-  if (stopping_) return fail(ECANCELED);
+  TRY(volume_.maintainer().still_wanted());
   if (stage != "repacking") return {};
   paced_bytes_ = std::min(paced_bytes_, done_bytes);  // each job counts from zero
   if (done_bytes - paced_bytes_ < kStepBytes) return {};
@@ -93,7 +84,7 @@ Status Background::pace(std::string_view stage, uint64_t done_bytes) {
   while (true) {
     if (!housekeeper_.may_repack()) return fail(ECANCELED);
     const uint64_t rate = volume_.settings().repack_bytes_per_second;
-    if (rate == 0 || volume_.maintenance_turn().is_wanted()) break;
+    if (rate == 0 || volume_.maintainer().is_wanted()) break;
     const std::chrono::duration<double> share(moved / static_cast<double>(rate));
     const Duration left = paced_at_ + duration_cast<Duration>(share) - steady_clock::now();
     if (left <= 0s) break;
@@ -105,8 +96,8 @@ Status Background::pace(std::string_view stage, uint64_t done_bytes) {
 
 Status Background::scrub() {
   const auto note = [&](const Status& outcome) {
-    const std::lock_guard lock(mutex_);
-    return scrubbed_ = outcome;
+    volume_.health().report("the scrub", outcome);
+    return outcome;
   };
   const Status done = scrub_if_due(volume_, [&](auto, uint64_t bytes, auto) -> Status {
     // In short naps, so that new settings hold at once.
@@ -122,15 +113,6 @@ Status Background::scrub() {
     return fail(ECANCELED);
   });
   return note(done.failed_with(ECANCELED) ? Status() : done);
-}
-
-std::vector<std::string> problems_of(Volume& volume, const Background* background) {
-  std::vector<std::string> problems = volume.problems();
-  if (background != nullptr) std::ranges::copy(background->problems(), back_inserter(problems));
-  const auto scrubbed = read_scrub_record(volume);
-  std::ranges::copy(scrubbed ? scrubbed->problems() : std::vector{scrubbed.error().message},
-                    back_inserter(problems));
-  return problems;
 }
 
 }  // namespace packfs

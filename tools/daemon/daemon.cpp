@@ -17,6 +17,7 @@
 #include "fusefs/mountpoint.h"
 #include "fusefs/serving_loop.h"
 #include "packer/history/when.h"
+#include "tools/daemon/background.h"
 #include "tools/daemon/control.h"
 #include "tools/daemon/metrics.h"
 #include "tools/daemon/service_manager.h"
@@ -64,17 +65,17 @@ Descriptor prepare_process() {
 }
 
 // A local timeline stays readable while it is open; a remote one is gone once it has been merged.
-bool trails_writer(const Volume& volume, const MountOptions& options) {
+bool trails_writer(Volume& volume, const MountOptions& options) {
   return options.follow_seconds > 0 ||
-         (volume.read_only() && !volume.url().empty() && volume.unsealed().bytes == 0);
+         (options.read_only && !volume.url().empty() && volume.live().unsealed().bytes == 0);
 }
 
 Result<std::optional<CommitNumber>> commit_to_show(Volume& volume, const MountOptions& options) {
   const std::string as_of =
       options.as_of.empty() && trails_writer(volume, options) ? "latest" : options.as_of;
   if (as_of.empty() || options.follow_seconds > 0) return std::optional<CommitNumber>();
-  const CommitNumber commit = TRY(resolve_when(*volume.catalog().state(), as_of, volume.now()));
-  TRY(volume.view_at(commit));
+  const CommitNumber commit = TRY(resolve_when(*volume.state(), as_of, volume.now()));
+  TRY(volume.reader().view_at(commit));
   return std::optional(commit);
 }
 
@@ -113,9 +114,13 @@ Status start_logging(const MountOptions& options) {
 Result<std::unique_ptr<Volume>> open_volume(const MountOptions& options) {
   const bool expected = has_had_store(options.mountpoint);
   VolumeOptions volume_options = options.volume;
-  volume_options.create = !volume_options.read_only && !expected;
+  volume_options.create = !options.read_only && !expected;
   volume_options.holder = "mounted at " + options.mountpoint;
-  auto volume = Volume::open(options.url.empty() ? options.store : options.url, volume_options);
+  const std::string& name = options.url.empty() ? options.store : options.url;
+  auto volume = [&]() -> Result<std::unique_ptr<Volume>> {
+    if (options.read_only) return open_reader(name, volume_options, options.remote);
+    return TRY(open_writer(name, volume_options, options.remote));
+  }();
   if (!expected || !volume.failed_with(ENOENT)) return volume;
   return fail(ENOENT,
               "{0}; {1} has had a store, so none is made. Is its disk mounted? To start anew, "
@@ -131,17 +136,21 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   const auto volume = TRY(open_volume(options));
 
   Filesystem filesystem{*volume, Nodes(*volume, TRY(commit_to_show(*volume, options)))};
-  if (volume->read_only() && options.follow_seconds == 0) filesystem.prefetcher.emplace(filesystem);
-  volume->set_invalidator(
-      [&](Ino ino, std::string_view name) { filesystem.invalidate(ino, name); });
-  volume->set_room_maker([&] { return Housekeeper(*volume).make_room(); });
+  WritableVolume* const writable = filesystem.writable;
+  if (writable != nullptr) {
+    writable->bulk_editor().set_invalidator(
+        [&](Ino ino, std::string_view name) { filesystem.invalidate(ino, name); });
+    writable->admission().set_room_maker([&] { return Housekeeper(*writable).make_room(); });
+  } else if (options.follow_seconds == 0) {
+    filesystem.prefetcher.emplace(filesystem);
+  }
   std::optional<Background> background;
   std::optional<Daemon> daemon;
   std::unique_ptr<ControlServer> control;
   RequestMeter meter;
   const bool metered = !options.metrics_address.empty();
   auto mounted = mount_session(options, filesystem);
-  if (!mounted) log_failure(volume->close());
+  if (!mounted && writable != nullptr) log_failure(writable->close());
   Session session = TRY(std::move(mounted));
   Status started;
   {
@@ -152,8 +161,9 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
       if (options.follow_seconds > 0) filesystem.most_name_seconds = 1;
     }
     const ServingLoop loop(session.get(), metered ? &meter : nullptr);
-    if (!volume->read_only()) {
-      daemon.emplace(Daemon{*volume, background.emplace(*volume), options.mountpoint});
+    if (writable != nullptr) {
+      background.emplace(*writable);
+      daemon.emplace(Daemon{*writable, options.mountpoint});
       auto server = ControlServer::start(
           options.store, [&] { return volume->settings().feed_group; },
           [&](const std::string& request, Caller caller, Console& console) {
@@ -164,9 +174,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
     }
     Result<std::shared_ptr<void>> metrics;
     if (started && metered) {
-      metrics =
-          serve_metrics(options.metrics_address,
-                        {*volume, background ? &*background : nullptr, meter, options.mountpoint});
+      metrics = serve_metrics(options.metrics_address, {*volume, meter, options.mountpoint});
       if (!metrics) started = fail(metrics.error());
     }
     if (started) {
@@ -175,7 +183,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
                            options.mountpoint));
       wait_for_end(loop, signals, options.mountpoint);
     }
-    volume->announce_closing();
+    if (writable != nullptr) writable->announce_closing();
     metrics = {};
     // Both may be notifying the kernel, which can wait for requests to be served.
     control.reset();
@@ -186,10 +194,10 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   session.reset();
   log_failure(clear_dead_mounts(options.mountpoint, options.store,
                                 /*keep=*/options.placeholder || !started ? 1 : 0));
-  Status closed = volume->close();
+  Status closed = writable != nullptr ? writable->close() : Status();
   TRY(started);
   // What could not be committed must at least be safe in the log.
-  if (!closed) log_failure(volume->sync());
+  if (!closed) log_failure(writable->writer().sync());
   if (closed) log_info("unmounted " + options.mountpoint);
   return closed;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "tools/daemon/background.h"
 #include "tools/daemon/control.h"
 #include "tools/daemon/mount_options.h"
 
@@ -8,8 +7,7 @@ namespace packfs {
 
 // What a command that runs in the daemon can reach.
 struct Daemon {
-  Volume& volume;
-  const Background& background;
+  WritableVolume& volume;
   const std::string& mountpoint;
 };
 

@@ -14,9 +14,9 @@
 #include "base/descriptor.h"
 #include "fusefs/attachment.h"
 #include "fusefs/mountpoint.h"
+#include "packer/integrity/scrub.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/replication/writer_lease.h"
-#include "tools/daemon/background.h"
 
 namespace packfs {
 namespace {
@@ -108,7 +108,7 @@ Outcome examine_beneath(const std::string& mountpoint) {
 
 Outcome examine_new_store(const MountOptions& options) {
   const std::string& path = options.store;
-  if (options.volume.read_only || has_had_store(options.mountpoint)) {
+  if (options.read_only || has_had_store(options.mountpoint)) {
     return fail(ENOENT, "there is no store at {}; is its disk mounted?", path);
   }
   const auto entries = system_disk().list(path);
@@ -129,14 +129,13 @@ Outcome examine_new_store(const MountOptions& options) {
 Outcome examine_store(const MountOptions& options) {
   const StoreDirectory directory(system_disk(), options.store);
   if (directory.read_settings().failed_with(ENOENT)) return examine_new_store(options);
-  VolumeOptions reading = options.volume;
-  reading.read_only = true;
-  const auto volume = TRY(Volume::open(options.store, reading));
-  if (const auto problems = problems_of(*volume, nullptr); !problems.empty()) {
+  const auto volume = TRY(open_reader(options.store, options.volume, options.remote));
+  adopt_scrub_findings(*volume);
+  if (const auto problems = volume->health().problems(); !problems.empty()) {
     return fail(kDamaged, "{}", problems.front());
   }
-  if (!options.volume.read_only) TRY(check_writable(options.store));
-  return fmt::format("{} opens, at commit {}", options.store, volume->catalog().state()->commit());
+  if (!options.read_only) TRY(check_writable(options.store));
+  return fmt::format("{} opens, at commit {}", options.store, volume->state()->commit());
 }
 
 // Empty for a local store. A mount names its state directory, not its URL.
@@ -150,13 +149,13 @@ Outcome examine_backend(const MountOptions& options, const std::string& url) {
   const RemoteStore site(url, TRY(connect_to_store(url, {.patience = std::chrono::seconds(5)})));
   const WriterRecord last = TRY(site.last_writer());
   if (last.number == 0) {
-    if (options.volume.read_only || has_had_store(options.mountpoint))
+    if (options.read_only || has_had_store(options.mountpoint))
       return fail(ENOENT, "there is no store at {}", url);
     return url + " answers to these credentials, and has no store yet";
   }
   const auto lease = TRY(WriterLease::read(StoreDirectory(system_disk(), options.store)));
-  if (last.kind == WriterRecord::Kind::kRelease || options.volume.read_only ||
-      options.volume.take_over || (lease && lease->record.token == last.token)) {
+  if (last.kind == WriterRecord::Kind::kRelease || options.read_only || options.remote.take_over ||
+      (lease && lease->record.token == last.token)) {
     return url + " answers to these credentials, and has a store";
   }
   return fail(EBUSY, "{} is in use by {}; if that one is gone for good, mount with -o take-over",
@@ -201,7 +200,7 @@ std::vector<Diagnosis> diagnose(const MountOptions& options) {
   const std::string url = url_of(options);
   found.push_back(url.empty() ? Diagnosis{"store", examine_store(options)}
                               : Diagnosis{"backend", examine_backend(options, url)});
-  if (options.volume.read_only) return found;
+  if (options.read_only) return found;
   if (!url.empty()) found.push_back({"state", examine_state(options)});
   found.push_back({"writer", examine_writer(options)});
   found.push_back({"space", examine_space(options)});

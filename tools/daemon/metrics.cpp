@@ -87,7 +87,7 @@ void sample_backend(Samples& samples) {
 }
 
 void sample_backlog(Volume& volume, Samples& samples) {
-  const Unsealed unsealed = volume.unsealed();
+  const Unsealed unsealed = volume.live().unsealed();
   samples.gauge("unsealed_bytes", "Log that is not committed yet.", unsealed.bytes);
   samples.gauge("unsealed_age_seconds", "Age of the oldest change in it.",
                 unsealed.bytes > 0 ? volume.now().seconds - unsealed.since.seconds : 0);
@@ -123,7 +123,8 @@ Status sample_space(Volume& volume, Samples& samples) {
 
 Status sample_scrub(Volume& volume, Samples& samples) {
   const ScrubRecord record = TRY(read_scrub_record(volume));
-  samples.gauge("scrub_damaged_objects", "What the scrub found damaged.", record.findings.size());
+  samples.gauge("scrub_damaged_objects", "The same as packfs_damaged_objects.",
+                volume.health().damage().size());
   samples.gauge("scrub_running", "Whether a pass is under way.", record.under_way);
   samples.gauge("scrub_started_timestamp_seconds", "Start of the last pass, or the first mount.",
                 record.started_seconds);
@@ -146,9 +147,12 @@ class Collector final : public prometheus::Collectable {
     sample_requests(sources_.requests, samples);
     sample_counters(samples);
     sample_backend(samples);
-    size_t problems = problems_of(volume, sources_.background).size();
+    adopt_scrub_findings(volume);
+    size_t problems = volume.health().problems().size();
+    samples.gauge("damaged_objects", "Damage that was met and is not mended.",
+                  volume.health().damage().size());
     std::vector<Status> sampled{sample_space(volume, samples)};
-    if (!volume.read_only()) {
+    if (as_writable(volume) != nullptr) {
       sample_backlog(volume, samples);
       sampled.push_back(sample_uploads(volume, samples));
       sampled.push_back(sample_scrub(volume, samples));

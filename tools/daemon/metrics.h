@@ -4,7 +4,7 @@
 // never ask the backend, so they still come while it is down.
 
 #include "fusefs/request_meter.h"
-#include "tools/daemon/background.h"
+#include "packer/engine/volume.h"
 
 namespace packfs {
 
@@ -13,7 +13,6 @@ Result<std::string> parse_metrics_address(std::string_view text);
 
 struct MetricSources {
   Volume& volume;
-  const Background* background;  // null on a read-only mount
   const RequestMeter& requests;
   std::string mountpoint;
 };

@@ -53,9 +53,9 @@ Status MountOptions::add(std::string_view list) {
       std::error_code ignored;
       log_file = std::filesystem::absolute(value, ignored);
     } else if (name == "state" && !value.empty()) {
-      volume.state_directory = TRY(canonical_path(std::string(value)));
+      remote.state_directory = TRY(canonical_path(std::string(value)));
     } else if (option == "take-over") {
-      volume.take_over = true;
+      remote.take_over = true;
     } else if (name == "follow") {
       follow_seconds = has_value ? std::max<uint64_t>(1, TRY(parse_duration(value))) : 2;
     } else if (name == "log-level") {
@@ -78,22 +78,21 @@ Status MountOptions::add(std::string_view list) {
   if (!as_of.empty() && follow_seconds > 0)
     return fail(EINVAL, "as-of and follow exclude each other");
   if (!as_of.empty() || follow_seconds > 0) read_only = volume.committed_only = true;
-  volume.read_only = read_only;
   return {};
 }
 
 Status MountOptions::set_store(const std::string& typed) {
-  if (volume.take_over && volume.read_only) return fail(EINVAL, "only a writer can take over");
+  if (remote.take_over && read_only) return fail(EINVAL, "only a writer can take over");
   if (!is_url(typed)) {
     store = TRY(canonical_path(typed));
-    if (!volume.state_directory.empty())
+    if (!remote.state_directory.empty())
       return fail(EINVAL, "the mount option 'state' is for a store at a URL");
     return {};
   }
   url = TRY(canonical_url(typed));
-  if (volume.state_directory.empty())
-    volume.state_directory = TRY(canonical_path(TRY(default_state_directory(url))));
-  store = volume.read_only ? url : volume.state_directory;
+  if (remote.state_directory.empty())
+    remote.state_directory = TRY(canonical_path(TRY(default_state_directory(url))));
+  store = read_only ? url : remote.state_directory;
   return {};
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/logging.h"
 #include "fusefs/kernel_mount.h"
-#include "packer/engine/volume.h"
+#include "packer/replication/open.h"
 
 namespace packfs {
 
@@ -18,6 +18,7 @@ struct MountOptions : KernelMount {
   uint64_t follow_seconds = 0;
   std::string url;  // of a remote store
   VolumeOptions volume;
+  RemoteAccess remote;
 
   // Takes a comma-separated list, as after -o. Fails with EINVAL and names the nearest option.
   Status add(std::string_view list);

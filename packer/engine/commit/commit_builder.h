@@ -16,6 +16,7 @@ class CommitBuilder {
   Overlay& overlay() { return overlay_; }
   Head& head() { return head_; }
 
+  bool is_empty() const { return overlay_.edits().empty(); }
   // Makes it a commit even if nothing else changes.
   void force() { overlay_.put(std::string(keys::kHead), encode(head_)); }
   // Adds a container, unless it is there.

@@ -9,8 +9,7 @@
 namespace packfs {
 namespace {
 
-// Catching up is one batch in memory; beyond this, rebuilding takes less.
-constexpr uint64_t kMostRecordsToCatchUp = 1'000'000;
+constexpr std::string_view kBuilding = "rebuilding the index";
 
 }  // namespace
 
@@ -18,19 +17,20 @@ CommittedState::CommittedState(StoreDirectory directory, ObjectStore& store, uin
     : directory_(std::move(directory)),
       store_(store),
       cache_bytes_(cache_bytes),
-      block_cache_(std::make_shared<BlockCache>(cache_bytes)),
+      run_cache_(std::make_shared<RunCache>(
+          cache_bytes, std::make_shared<DamageNotes>(directory_.disk(), directory_.path()))),
       index_failed_(std::make_shared<std::atomic<bool>>()) {}
 
 Result<std::unique_ptr<CommittedState>> CommittedState::open(const StoreDirectory& directory,
                                                              ObjectStore& store, uint64_t store_id,
                                                              uint64_t cache_bytes) {
-  std::unique_ptr<CommittedState> catalog(new CommittedState(directory, store, cache_bytes));
-  Timeline timeline = TRY(Timeline::open(store, store_id, catalog->block_cache_));
+  std::unique_ptr<CommittedState> committed(new CommittedState(directory, store, cache_bytes));
+  Timeline timeline = TRY(Timeline::open(store, store_id, committed->run_cache_));
   const Head head = TRY(load_head(timeline));
-  catalog->next_content_ = head.next_content;
-  catalog->next_container_ = head.next_container;
-  catalog->install(head, std::move(timeline));
-  return catalog;
+  committed->next_content_ = head.next_content;
+  committed->next_container_ = head.next_container;
+  committed->install(head, std::move(timeline));
+  return committed;
 }
 
 State::Pointer CommittedState::state() const {
@@ -43,9 +43,9 @@ bool CommittedState::index_is_sound() const {
 }
 
 Result<State::Pointer> CommittedState::read_newest() const {
-  Timeline timeline = TRY(Timeline::open(store_, state()->head().store_id, block_cache_));
+  Timeline timeline = TRY(Timeline::open(store_, state()->head().store_id, run_cache_));
   const Head head = TRY(load_head(timeline));
-  return std::make_shared<const State>(head, std::move(timeline), nullptr, nullptr);
+  return std::make_shared<const State>(head, std::move(timeline));
 }
 
 void CommittedState::install(const Head& head, Timeline timeline) {
@@ -56,7 +56,7 @@ void CommittedState::install(const Head& head, Timeline timeline) {
   state_.swap(state);
 }
 
-Result<bool> CommittedState::catch_up(Index& index) const {
+Result<bool> CommittedState::catch_up(Index& index, const Progress& progress) const {
   const State::Pointer current = state();
   const auto head = load_head(*index.snapshot());
   if (!head || head->store_id != current->head().store_id) return false;
@@ -68,53 +68,52 @@ Result<bool> CommittedState::catch_up(Index& index) const {
   const auto known = TRY(find_record<Commit>(current->timeline(), commit_key(number)));
   if (!known || known->hash != head->commit.hash) return false;
 
-  Timeline::Runs missed = current->timeline().runs();
-  std::erase_if(missed, [&](const Run::Pointer& run) { return run->range().last <= number; });
+  const Timeline::Runs missed = current->timeline().runs_after(number);
   if (missed.empty()) return true;
-  uint64_t records = 0;
-  for (const Run::Pointer& run : missed) records += run->summary().records;
-  if (missed.front()->range().is_checkpoint() || records > kMostRecordsToCatchUp) return false;
-  return index.apply(*merge_runs(missed)).has_value();
+  // A checkpoint does not tell what was deleted.
+  if (missed.front()->range().is_checkpoint()) return false;
+  const Status applied = index.apply_many(*with_progress(merge_runs(missed), kBuilding, progress));
+  if (applied.failed_with(ECANCELED)) return fail(applied.error());
+  return applied.has_value();
+}
+
+Status CommittedState::adopt_index(const std::shared_ptr<Index>& index) {
+  *index_failed_ = !TRY(catch_up(*index));
+  if (*index_failed_) return {};
+  last_index_ = index_ = index;
+  install(state()->head(), state()->timeline());
+  return {};
 }
 
 Status CommittedState::open_index() {
   const auto index = Index::open(directory_.disk(), directory_.index_path(), cache_bytes_);
-  if (index && TRY(catch_up(**index))) {
-    last_index_ = index_ = *index;
-    install(state()->head(), state()->timeline());
-  } else if (!index) {
-    log_warning(index.error().message);
-    // No room to open it is no reason to throw it away.
-    *index_failed_ = index.failed_with(kDamaged);
-  } else {
-    *index_failed_ = true;
-  }
+  if (index) return adopt_index(*index);
+  log_warning(index.error().message);
+  // No room to open it is no reason to throw it away.
+  *index_failed_ = index.failed_with(kDamaged);
   return {};
 }
 
-Status CommittedState::rebuild_index() {
-  const State::Pointer current = state();
-  if (current->commit() > 0) log_info("rebuilding the index from the timeline");
-  // Where the timeline is damaged too, the old index may be all there is to repair it from.
-  TRY(current->timeline().read_all());
-  TRY(Index::destroy(directory_.disk(), directory_.index_path()));
-  const auto index = TRY(Index::open(directory_.disk(), directory_.index_path(), cache_bytes_));
-  TRY(index->fill(*current->timeline().seek({}, {})));
-  last_index_ = index_ = index;
-  *index_failed_ = false;
-  install(current->head(), current->timeline());
-  return {};
-}
-
-Status CommittedState::mend_index() {
+Result<bool> CommittedState::needs_new_index() {
   if (index_ && *index_failed_) {
-    TRY(state()->timeline().read_all());
     index_.reset();
     install(state()->head(), state()->timeline());
   }
-  if (!last_index_.expired()) return {};
+  if (!last_index_.expired()) return false;
   if (!*index_failed_) TRY(open_index());
-  return *index_failed_ ? rebuild_index() : Status();
+  return index_failed_->load();
+}
+
+Result<std::shared_ptr<Index>> CommittedState::build_index(const Progress& progress) const {
+  const State::Pointer current = state()->unpinned();
+  if (current->commit() > 0) log_info("rebuilding the index from the timeline");
+  // Where the timeline is damaged too, the old index may be all there is to repair it from.
+  TRY(current->timeline().read_all(progress));
+  TRY(Index::destroy(directory_.disk(), directory_.index_path()));
+  auto index = TRY(Index::open(directory_.disk(), directory_.index_path(), cache_bytes_));
+  TRY(index->apply_many(*with_progress(current->timeline().seek({}, {}), kBuilding, progress)));
+  TRY(catch_up(*index, progress));
+  return index;
 }
 
 Status CommittedState::find_leftovers() {
@@ -162,7 +161,7 @@ Status CommittedState::publish(CommitBuilder& draft) {
   const CommitNumber number = head.commit.number;
   const auto run = Run::write(
       store_, {head.store_id, {number, number}, base->head().commit.hash, head.commit.hash},
-      *draft.overlay().seek_edits({}, {}), block_cache_);
+      *draft.overlay().seek_edits({}, {}), run_cache_);
   if (!run) {
     if (!run.failed_with(EEXIST)) uncertain_ = number;
     log_failure(withdraw_uncertain());

@@ -9,7 +9,7 @@ namespace packfs {
 class CommitBuilder;
 
 // The committed side of an open store: the timeline, and the index that follows it. The timeline
-// is the truth. An index that fails is left behind, and mend_index brings it back.
+// is the truth. An index that fails is left behind, and is brought back later.
 //
 // The first group of calls is thread-safe; the caller serializes the second.
 class CommittedState {
@@ -22,10 +22,14 @@ class CommittedState {
   State::Pointer state() const;
   ObjectStore& store() const { return store_; }
   Pins& pins() { return pins_; }
+  DamageNotes& damage() const { return *run_cache_->damage; }
   ContentId new_content_id() { return next_content_++; }
   ContainerId new_container_id() { return next_container_++; }
   bool index_is_sound() const;
-  const std::shared_ptr<BlockCache>& block_cache() const { return block_cache_; }
+  const std::shared_ptr<RunCache>& run_cache() const { return run_cache_; }
+  // Makes a new index from the timeline, for adopt_index. It takes long, and commits may go on.
+  // Call it once at a time, and only after needs_new_index.
+  Result<std::shared_ptr<Index>> build_index(const Progress& progress) const;
   // The newest state in the store, for a reader beside the writer.
   Result<State::Pointer> read_newest() const;
 
@@ -46,8 +50,11 @@ class CommittedState {
   }
   // Puts a merged run in place of those that it covers.
   void adopt(const Run::Pointer& run);
-  // Reopens or rebuilds the index, once no State uses the old one.
-  Status mend_index();
+  // Lets go of an index that has failed, and reopens one that can be. Returns whether it is time to
+  // build one, which is only once no State uses the old one.
+  Result<bool> needs_new_index();
+  // Puts an index into use, if it can be brought up to the last commit.
+  Status adopt_index(const std::shared_ptr<Index>& index);
   void distrust_index() { *index_failed_ = true; }
   // Null while there is none.
   std::shared_ptr<Index> index() const { return index_; }
@@ -60,13 +67,12 @@ class CommittedState {
   void install(const Head& head, Timeline timeline);
   Status withdraw_uncertain();
   // Whether the index is at the current commit afterwards.
-  Result<bool> catch_up(Index& index) const;
-  Status rebuild_index();
+  Result<bool> catch_up(Index& index, const Progress& progress = no_progress) const;
 
   const StoreDirectory directory_;
   ObjectStore& store_;
   const uint64_t cache_bytes_;
-  const std::shared_ptr<BlockCache> block_cache_;
+  const std::shared_ptr<RunCache> run_cache_;
   Pins pins_;
   std::atomic<ContentId> next_content_ = 0;
   std::atomic<ContainerId> next_container_ = 0;

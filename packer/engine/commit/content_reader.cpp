@@ -17,8 +17,9 @@ constexpr uint64_t kBytesPerFrameOfTable = 40;
 
 }  // namespace
 
-ContentReader::ContentReader(ObjectStore& store, uint64_t cache_bytes, bool decode_ahead)
-    : store_(store),
+ContentReader::ContentReader(CommittedState& committed, uint64_t cache_bytes, bool decode_ahead)
+    : store_(committed.store()),
+      damage_(committed.damage()),
       ahead_bytes_(decode_ahead ? std::min(kMostAheadBytes, cache_bytes / 8) : 0),
       containers_(kSeekTablesBytes),
       frames_(cache_bytes) {
@@ -35,6 +36,7 @@ Result<std::string> ContentReader::read(const Sources& sources, std::span<const 
     const Extent extent = whole->clipped(from, until);
     out.resize(extent.offset - from);
     if (extent.content == kLostContent) {
+      damage_.add(DamageNotes::kTree, "bytes of a file were lost to damage");
       return fail(kDamaged, "the bytes at offset {} were lost to damage", extent.offset);
     }
     TRY(extent.in_log() ? append_logged(*sources.log, extent, out)
@@ -44,11 +46,21 @@ Result<std::string> ContentReader::read(const Sources& sources, std::span<const 
   return out;
 }
 
+Status ContentReader::noting(const Table& state, ContainerId id, const Status& outcome) {
+  if (outcome.failed_with(kDamaged)) {
+    damage_.add(container_format::object_name(TRY(load_container(state, id))),
+                outcome.error().message);
+  }
+  return outcome;
+}
+
 Status ContentReader::append_logged(const LogReader& log, const Extent& extent, std::string& out) {
   const uint64_t position = extent.content & ~kInLog;
   Bytes data = frames_.find({0, position});
   if (!data) {
-    data = std::make_shared<std::string>(TRY(log.read_data(position, extent.skip + extent.length)));
+    auto read = log.read_data(position, extent.skip + extent.length);
+    if (read.failed_with(kDamaged)) damage_.add(DamageNotes::kTree, read.error().message);
+    data = std::make_shared<std::string>(TRY(std::move(read)));
     // The rest of it is likely to be asked for next.
     if (extent.length < data->size()) frames_.insert({0, position}, data, data->size() + 256);
   }
@@ -65,8 +77,9 @@ Status ContentReader::append_sealed(const Table& state, const Extent& extent, st
   }
   const Reader reader = TRY(container(state, content.container));
   if (extent.length < content.size && content.size > kAlwaysWholeBytes && reader->trusted()) {
-    return append_stream(content.container, reader, content.offset + extent.skip, extent.length,
-                         out);
+    return noting(
+        state, content.container,
+        append_stream(content.container, reader, content.offset + extent.skip, extent.length, out));
   }
   out.append(TRY(read(state, content)), extent.skip, extent.length);
   return {};
@@ -77,12 +90,13 @@ Result<std::string> ContentReader::read(const Table& state, const Content& conte
   if (content.size == 0) return bytes;
   bytes.reserve(content.size);
   const Reader reader = TRY(container(state, content.container));
-  TRY(append_stream(content.container, reader, content.offset, content.size, bytes));
-  if (checksum(bytes) != content.hash) {
-    return fail(kDamaged, "{} holds the wrong bytes at offset {}",
+  Status read = append_stream(content.container, reader, content.offset, content.size, bytes);
+  if (read && checksum(bytes) != content.hash) {
+    read = fail(kDamaged, "{} holds the wrong bytes at offset {}",
                 container_format::object_name(TRY(load_container(state, content.container))),
                 content.offset);
   }
+  TRY(noting(state, content.container, read));
   return bytes;
 }
 
@@ -91,9 +105,10 @@ Result<ContentReader::Reader> ContentReader::container(const Table& state, Conta
   const Container record = TRY(load_container(state, id));
   const std::string name = container_format::object_name(record);
   const auto object = store_.open(name);
-  if (object.failed_with(ENOENT)) return fail(kDamaged, "{} is missing", name);
+  if (object.failed_with(ENOENT)) TRY(noting(state, id, fail(kDamaged, "{} is missing", name)));
   const auto reader =
       std::make_shared<const ContainerReader>(TRY(ContainerReader::open(TRY(object), &record)));
+  if (!reader->trusted()) damage_.add(name, name + " is damaged: its seek table is bad or cut off");
   containers_.insert(id, reader,
                      std::max(reader->frame_count() * kBytesPerFrameOfTable,
                               kSeekTablesBytes / kMostOpenContainers));

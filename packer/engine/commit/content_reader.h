@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/lru_cache.h"
+#include "packer/engine/commit/committed_state.h"
 #include "packer/format/container_reader.h"
 #include "packer/format/log_reader.h"
 #include "packer/objects/object_store.h"
@@ -17,12 +18,12 @@ struct Sources {
   std::shared_ptr<const LogReader> log;  // may be null if no extent is in the log
 };
 
-// Reads contents through a bounded cache of decoded frames. It gives the right bytes or fails.
-// Thread-safe.
+// Reads contents through a bounded cache of decoded frames. It gives the right bytes or fails,
+// and notes the damage that it meets. Thread-safe.
 class ContentReader {
  public:
   // With `decode_ahead`, a thread of its own decodes the frames that follow a sequential reader.
-  ContentReader(ObjectStore& store, uint64_t cache_bytes, bool decode_ahead);
+  ContentReader(CommittedState& committed, uint64_t cache_bytes, bool decode_ahead);
 
   // Bytes [from, until) of a file with these extents, in order. Holes are zeros.
   Result<std::string> read(const Sources& sources, std::span<const Extent> extents, uint64_t from,
@@ -44,6 +45,8 @@ class ContentReader {
     size_t until = 0;
   };
 
+  // Passes `outcome` on, having noted the container if it says that is damaged.
+  Status noting(const Table& state, ContainerId id, const Status& outcome);
   Status append_logged(const LogReader& log, const Extent& extent, std::string& out);
   Status append_sealed(const Table& state, const Extent& extent, std::string& out);
   Status append_stream(ContainerId id, const Reader& reader, uint64_t offset, uint64_t length,
@@ -58,6 +61,7 @@ class ContentReader {
   void decode_ahead(const std::stop_token& stop);
 
   ObjectStore& store_;
+  DamageNotes& damage_;
   const uint64_t ahead_bytes_;
   LruCache<ContainerId, ContainerReader> containers_;
   LruCache<std::pair<ContainerId, uint64_t>, std::string> frames_;  // container 0 is the log

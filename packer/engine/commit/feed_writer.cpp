@@ -218,9 +218,9 @@ class FeedWriter {
 
 }  // namespace
 
-Status record_feed(CommitBuilder& draft, bool keep_feed) {
+Status record_feed(CommitBuilder& draft, const Settings& settings) {
   Head& head = draft.head();
-  if (!keep_feed) {
+  if (settings.keep_feed_seconds == 0) {
     head.feed_after = head.commit.number;
     head.commit.files = std::ranges::count_if(draft.overlay().edits(), [](const auto& edit) {
       return keys::parse_tree(edit.first).part == Part::kEntry;

@@ -33,14 +33,14 @@ Status Packer::make_room(std::string_view directory, uint64_t member_bytes) {
 Status Packer::begin(const TarHeader& header, uint64_t file_size) {
   Container& record = current_.record;
   if (!writer_) {
-    record = {.id = catalog_.new_container_id(),
+    record = {.id = committed_.new_container_id(),
               .generation = options_.generation,
               .newest_seconds = options_.newest_seconds,
               .archived = options_.archive,
               .partition = partition_};
-    current_.pin = catalog_.pins().pin({record.generation, record.id});
-    writer_.emplace(TRY(catalog_.store().create(container_format::object_name(record))),
-                    catalog_.state()->head().store_id, options_.compression);
+    current_.pin = committed_.pins().pin({record.generation, record.id});
+    writer_.emplace(TRY(committed_.store().create(container_format::object_name(record))),
+                    committed_.state()->head().store_id, options_.compression);
   }
   if (record.partition != partition_) record.partition.clear();
   return writer_->begin_member(header, file_size);
@@ -84,7 +84,7 @@ Status Packer::end_container() {
   if (!writer_) return {};
   TRY(writer_->finish(current_.record));
   writer_.reset();
-  const auto object = TRY(catalog_.store().open(container_format::object_name(current_.record)));
+  const auto object = TRY(committed_.store().open(container_format::object_name(current_.record)));
   TRY(TRY(ContainerReader::open(object, &current_.record)).verify(options_.compression.threads));
   ended_.push_back(std::exchange(current_, {}));
   return {};

@@ -41,8 +41,8 @@ inline uint64_t largest_new_member(const Settings& settings) {
 // destroy it; what it wrote is deleted unless a commit took it. Not thread-safe.
 class Packer {
  public:
-  Packer(CommittedState& catalog, const PackOptions& options, const Partitions& partitions)
-      : catalog_(catalog), options_(options), partitions_(partitions) {}
+  Packer(CommittedState& committed, const PackOptions& options, const Partitions& partitions)
+      : committed_(committed), options_(options), partitions_(partitions) {}
 
   // For the containers that begin from now on.
   void redate(const PackOptions& options) { options_ = options; }
@@ -64,7 +64,7 @@ class Packer {
  private:
   Status begin(const TarHeader& header, uint64_t file_size);
 
-  CommittedState& catalog_;
+  CommittedState& committed_;
   PackOptions options_;
   const Partitions& partitions_;
   PackedContainer current_;

@@ -12,18 +12,18 @@ constexpr uint64_t kCacheBytes = 8 * kMiB;
 
 class Sealer {
  public:
-  Sealer(CommittedState& catalog, CommitBuilder& draft, std::shared_ptr<const LogReader> log,
+  Sealer(CommittedState& committed, CommitBuilder& draft, std::shared_ptr<const LogReader> log,
          const Settings& settings, uint64_t copy_budget_bytes)
-      : catalog_(catalog),
+      : committed_(committed),
         copy_budget_bytes_(copy_budget_bytes),
         draft_(draft),
         settings_(settings),
         sources_{draft.base(), std::move(log)},
-        reader_(catalog.store(), kCacheBytes, /*decode_ahead=*/false),
+        reader_(committed, kCacheBytes, /*decode_ahead=*/false),
         tree_(draft.overlay()),
         paths_(draft.overlay()),
         partitions_(settings),
-        packer_(catalog,
+        packer_(committed,
                 {draft.head().commit.number, compression_for(settings, false), false,
                  settings.block_bytes, draft.head().commit.time.seconds},
                 partitions_) {}
@@ -106,7 +106,7 @@ class Sealer {
     uint64_t offset = 0;
     do {
       const std::string_view piece = bytes.substr(offset, kMaxContentBytes);
-      const ContentId id = catalog_.new_content_id();
+      const ContentId id = committed_.new_content_id();
       TRY(packer_.add_content(id, piece, inode.ino, offset));
       TRY(tree_.place(inode, {offset, piece.size(), id}));
       offset += piece.size();
@@ -124,7 +124,7 @@ class Sealer {
     uint64_t start = 0;
     const auto end_part = [&](uint64_t length) -> Status {
       if (length == 0) return {};
-      const ContentId id = catalog_.new_content_id();
+      const ContentId id = committed_.new_content_id();
       TRY(packer_.add_part({path, id, start}, inode, std::string_view(part).substr(0, length)));
       TRY(tree_.place(inode, {start, length, id}));
       part.erase(0, length);
@@ -151,7 +151,7 @@ class Sealer {
     return end_part(part.size());
   }
 
-  CommittedState& catalog_;
+  CommittedState& committed_;
   uint64_t copy_budget_bytes_;
   CommitBuilder& draft_;
   const Settings& settings_;
@@ -167,10 +167,10 @@ class Sealer {
 
 }  // namespace
 
-Result<Sealed> pack_unsealed(CommittedState& catalog, CommitBuilder& draft,
+Result<Sealed> pack_unsealed(CommittedState& committed, CommitBuilder& draft,
                              std::shared_ptr<const LogReader> log, const Settings& settings,
                              uint64_t copy_budget_bytes) {
-  return Sealer(catalog, draft, std::move(log), settings, copy_budget_bytes).run();
+  return Sealer(committed, draft, std::move(log), settings, copy_budget_bytes).run();
 }
 
 }  // namespace packfs

@@ -1,56 +1,37 @@
 #include "packer/engine/commit/state.h"
 
+#include <algorithm>
+
 #include "base/logging.h"
+#include "index/table/fallback_table.h"
 
 namespace packfs {
 
-class State::FallbackCursor final : public Cursor {
- public:
-  FallbackCursor(const State& state, std::string_view prefix, std::string_view from)
-      : state_(state), cursor_(state.index_->seek(prefix, from)), prefix_(prefix), resume_(from) {}
-
-  Result<bool> next() override {
-    Result<bool> moved = cursor_->next();
-    if (fell_back_) return moved;
-    if (moved) {
-      if (*moved) resume_.assign(key()) += '\0';
-      return moved;
-    }
-    state_.report(moved.error());
-    fell_back_ = true;
-    cursor_ = state_.timeline_.seek(prefix_, resume_);
-    return cursor_->next();
-  }
-
-  std::string_view key() const override { return cursor_->key(); }
-  std::string_view value() const override { return cursor_->value(); }
-
- private:
-  const State& state_;
-  std::unique_ptr<Cursor> cursor_;
-  std::string prefix_;
-  std::string resume_;  // the least key not given yet
-  bool fell_back_ = false;
-};
-
-void State::report(const Error& index_error) const {
-  if (!index_failed_->exchange(true)) {
-    log_error(index_error.message + "; reading the timeline until the index is rebuilt");
-  }
+State::State(const Head& head, Timeline timeline, std::shared_ptr<const Table> index,
+             std::shared_ptr<std::atomic<bool>> index_failed)
+    : head_(head),
+      timeline_(std::make_shared<Timeline>(std::move(timeline))),
+      index_(std::move(index)),
+      records_(timeline_) {
+  if (!index_) return;
+  records_ = std::make_shared<FallbackTable>(
+      index_,
+      [timeline = records_, failed = std::move(index_failed)](
+          const Table& table, const Error& error) -> Result<FallbackTable::Pointer> {
+        if (&table == timeline.get()) return fail(error);
+        if (!failed->exchange(true))
+          log_error(error.message + "; reading the timeline until the index is rebuilt");
+        return timeline;
+      });
 }
 
-Result<std::string> State::get(std::string_view key) const {
-  if (index_) {
-    auto value = index_->get(key);
-    if (value) return value;
-    report(value.error());
-  }
-  return timeline_.get(key);
-}
-
-std::unique_ptr<Cursor> State::seek(std::string_view prefix, std::string_view from) const {
-  if (!index_) return timeline_.seek(prefix, from);
-  return std::make_unique<FallbackCursor>(*this, prefix, from);
+Status State::check_retains(CommitNumber number) const {
+  if (number > commit()) return fail(ERANGE, "there is no commit {}", number);
+  if (number >= head_.oldest_state) return {};
+  const auto snapshots = TRY(all_records<Snapshot>(*this, keys::kSnapshots));
+  if (std::ranges::count(snapshots, number, &Snapshot::commit) > 0) return {};
+  return fail(ERANGE, "commit {} is no longer retained: the oldest is {}, apart from snapshots",
+              number, head_.oldest_state);
 }
 
 }  // namespace packfs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 
 #include "index/tree/commit_records.h"
 #include "packer/engine/storage/timeline.h"
@@ -14,36 +15,30 @@ class State final : public Table {
   using Pointer = std::shared_ptr<const State>;
 
   // `index` may be null. `index_failed` is set when reading it fails.
-  State(const Head& head, Timeline timeline, std::shared_ptr<const Table> index,
-        std::shared_ptr<std::atomic<bool>> index_failed)
-      : head_(head),
-        timeline_(std::move(timeline)),
-        index_(std::move(index)),
-        index_failed_(std::move(index_failed)) {}
+  State(const Head& head, Timeline timeline, std::shared_ptr<const Table> index = nullptr,
+        std::shared_ptr<std::atomic<bool>> index_failed = nullptr);
 
-  Result<std::string> get(std::string_view key) const override;
-  std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override;
+  Result<std::string> get(std::string_view key) const override { return records_->get(key); }
+  std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override {
+    return records_->seek(prefix, from);
+  }
 
   // The same records, for a reader that needs no contents and may take any time: it keeps neither
   // containers nor the index.
-  Pointer unpinned() const {
-    return std::make_shared<const State>(head_, timeline_, nullptr, nullptr);
-  }
+  Pointer unpinned() const { return std::make_shared<const State>(head_, *timeline_); }
+  // Fails with ERANGE unless the tree at that commit is retained, or has a snapshot.
+  Status check_retains(CommitNumber number) const;
 
   const Head& head() const { return head_; }
   CommitNumber commit() const { return head_.commit.number; }
-  const Timeline& timeline() const { return timeline_; }
+  const Timeline& timeline() const { return *timeline_; }
   const Table* index() const { return index_.get(); }
 
  private:
-  class FallbackCursor;
-
-  void report(const Error& index_error) const;
-
   Head head_;
-  Timeline timeline_;
+  std::shared_ptr<const Timeline> timeline_;
   std::shared_ptr<const Table> index_;
-  std::shared_ptr<std::atomic<bool>> index_failed_;
+  std::shared_ptr<const Table> records_;
 };
 
 }  // namespace packfs

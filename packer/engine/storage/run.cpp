@@ -57,29 +57,33 @@ class Run::RunCursor final : public Cursor {
   const Run& run_;
   std::string prefix_, from_;
   size_t next_block_;
-  BlockCache::Pointer block_;
+  std::shared_ptr<const run_format::Block> block_;
   size_t index_ = 0;
 };
 
 Result<Run::Pointer> Run::open(ObjectStore& store, run_format::Range range,
-                               std::shared_ptr<BlockCache> cache) {
+                               std::shared_ptr<RunCache> cache) {
   static std::atomic<uint64_t> next_cache_id = 0;
   const std::shared_ptr<Run> run(new Run);
   run->cache_ = std::move(cache);
   run->cache_id_ = next_cache_id++;
   Result<Summary> summary = fail(ENOENT);
+  std::optional<Error> damage;
   for (const std::string& name : run_format::object_names(range)) {
     const auto object = store.open(name);
     if (object) run->copies_.push_back(*object);
     if (summary || (!object && !run->copies_.empty())) continue;
     summary = object ? naming(**object, read_summary(**object, range)) : fail(object.error());
+    if (summary.failed_with(kDamaged)) damage = summary.error();
   }
   run->summary_ = TRY(std::move(summary));
+  if (damage) run->note_damage(*damage);
   return run;
 }
 
 Result<Run::Pointer> Run::write(ObjectStore& store, const run_format::Identity& identity,
-                                Cursor& edits, std::shared_ptr<BlockCache> cache) {
+                                Cursor& edits, std::shared_ptr<RunCache> cache,
+                                const Progress& progress) {
   std::vector<std::unique_ptr<Upload>> uploads;
   for (const std::string& name : run_format::object_names(identity.range)) {
     uploads.push_back(TRY(store.create(name)));
@@ -99,6 +103,7 @@ Result<Run::Pointer> Run::write(ObjectStore& store, const run_format::Identity& 
     for (const auto& upload : uploads) TRY(upload->append(frame));
     summary.blocks.push_back({block.last_key(), offset, frame.size()});
     offset += frame.size();
+    TRY(progress("writing the timeline", offset, 0));
     block = {};
   }
   const std::string trailer = TRY(run_format::encode_trailer(summary));
@@ -107,8 +112,12 @@ Result<Run::Pointer> Run::write(ObjectStore& store, const run_format::Identity& 
     TRY(upload->finish());
   }
   Pointer run = TRY(open(store, identity.range, std::move(cache)));
-  TRY(run->verify());
+  TRY(run->verify(progress));
   return run;
+}
+
+void Run::note_damage(const Error& error) const {
+  if (cache_->damage) cache_->damage->add(name(), error.message);
 }
 
 size_t Run::block_for(std::string_view key) const {
@@ -126,12 +135,13 @@ Result<run_format::Block> Run::read_block(const Readable& copy, size_t index) co
   return naming(copy, std::move(block));
 }
 
-Result<BlockCache::Pointer> Run::block(size_t index) const {
-  if (auto cached = cache_->find({cache_id_, index})) return cached;
+Result<std::shared_ptr<const run_format::Block>> Run::block(size_t index) const {
+  if (auto cached = cache_->blocks.find({cache_id_, index})) return cached;
   auto read = read_block(*copies_.front(), index);
+  if (read.failed_with(kDamaged)) note_damage(read.error());
   if (!read && copies_.size() > 1) read = read_block(*copies_.back(), index);
   const auto block = std::make_shared<const run_format::Block>(TRY(std::move(read)));
-  cache_->insert({cache_id_, index}, block, block->memory_bytes());
+  cache_->blocks.insert({cache_id_, index}, block, block->memory_bytes());
   return block;
 }
 
@@ -148,14 +158,17 @@ std::unique_ptr<Cursor> Run::seek(std::string_view prefix, std::string_view from
   return std::make_unique<RunCursor>(*this, prefix, from);
 }
 
-Status Run::verify_copy(const Readable& copy) const {
+Status Run::verify_copy(const Readable& copy, const Progress& progress) const {
   TRY(naming(copy, read_summary(copy, range())));
-  for (size_t index = 0; index < summary_.blocks.size(); ++index) TRY(read_block(copy, index));
+  for (size_t index = 0; index < summary_.blocks.size(); ++index) {
+    TRY(progress("reading the timeline", summary_.blocks[index].offset, 0));
+    TRY(read_block(copy, index));
+  }
   return {};
 }
 
-Status Run::verify() const {
-  for (const auto& copy : copies_) TRY(verify_copy(*copy));
+Status Run::verify(const Progress& progress) const {
+  for (const auto& copy : copies_) TRY(verify_copy(*copy, progress));
   return {};
 }
 

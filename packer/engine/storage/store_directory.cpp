@@ -121,16 +121,18 @@ Status StoreDirectory::start_timeline(uint64_t store_id, Time now) const {
   TRY(Log::create(*disk_, log_path()));
   LocalStore store(*disk_, path_);
   TRY(Run::write(store, {.store_id = store_id, .hash = head.commit.hash}, *state.seek({}, {}),
-                 std::make_shared<BlockCache>(0)));
+                 std::make_shared<RunCache>(0)));
   return {};
 }
 
+Result<std::string> StoreDirectory::settings_text() const {
+  auto text = disk_->read_file(settings_path());
+  if (!text.failed_with(ENOENT) && !text.failed_with(ENOTDIR)) return text;
+  return fail(ENOENT, "{} is neither a packfs store nor a packfs mount", path_);
+}
+
 Result<SettingsFile> StoreDirectory::read_settings() const {
-  const auto text = disk_->read_file(settings_path());
-  if (text.failed_with(ENOENT) || text.failed_with(ENOTDIR)) {
-    return fail(ENOENT, "{} is neither a packfs store nor a packfs mount", path_);
-  }
-  auto file = parse_settings_file(TRY(text));
+  auto file = parse_settings_file(TRY(settings_text()));
   if (!file) return fail(file.error().code, "{}: {}", settings_path(), file.error().message);
   return file;
 }

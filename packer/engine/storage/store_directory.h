@@ -60,6 +60,8 @@ class StoreDirectory {
   Result<StoreLock> lock(std::string_view holder,
                          std::chrono::seconds patience = std::chrono::seconds(2)) const;
 
+  // These two fail with ENOENT if it is no store.
+  Result<std::string> settings_text() const;
   Result<SettingsFile> read_settings() const;
   Status write_setting(std::string_view name, std::string_view value) const;
 

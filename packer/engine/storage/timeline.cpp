@@ -30,7 +30,7 @@ Result<std::vector<Range>> Timeline::list(ObjectStore& store) {
 }
 
 Result<Timeline> Timeline::open(ObjectStore& store, uint64_t store_id,
-                                const std::shared_ptr<BlockCache>& cache) {
+                                const std::shared_ptr<RunCache>& cache) {
   const std::vector<Range> ranges = TRY(list(store));
   if (ranges.empty()) return fail(kDamaged, "the timeline is missing");
   Runs runs;
@@ -67,6 +67,12 @@ std::unique_ptr<Cursor> Timeline::seek(std::string_view prefix, std::string_view
   return merge_runs(runs_, prefix, from);
 }
 
+Timeline::Runs Timeline::runs_after(CommitNumber commit) const {
+  return {std::ranges::partition_point(
+              runs_, [&](const auto& run) { return run->range().last <= commit; }),
+          runs_.end()};
+}
+
 Timeline Timeline::with(const Run::Pointer& run) const {
   Runs runs = runs_;
   std::erase_if(runs, [&](const Run::Pointer& old) { return covers(run->range(), old->range()); });
@@ -75,15 +81,17 @@ Timeline Timeline::with(const Run::Pointer& run) const {
   return Timeline(std::move(runs));
 }
 
-bool Timeline::is_hollow() const {
+uint64_t Timeline::records() const {
   uint64_t records = 0;
+  for (const Run::Pointer& run : runs_) records += run->summary().records;
+  return records;
+}
+
+bool Timeline::is_hollow() const {
   uint64_t deletions = 0;
-  for (const Run::Pointer& run : runs_) {
-    records += run->summary().records;
-    deletions += run->summary().deletions;
-  }
+  for (const Run::Pointer& run : runs_) deletions += run->summary().deletions;
   // Each deletion also leaves dead the record that it deletes.
-  return deletions > kFewDeletions && 8 * deletions > records;
+  return deletions > kFewDeletions && 8 * deletions > records();
 }
 
 std::span<const Run::Pointer> Timeline::runs_to_merge() const {

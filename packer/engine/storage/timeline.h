@@ -17,7 +17,7 @@ class Timeline final : public Table {
   // The runs that lead to the newest commit in the store, as few as can be read. Fails with
   // kDamaged if they do not reach back to a checkpoint.
   static Result<Timeline> open(ObjectStore& store, uint64_t store_id,
-                               const std::shared_ptr<BlockCache>& cache);
+                               const std::shared_ptr<RunCache>& cache);
   // The ranges in the store, by their first commit.
   static Result<std::vector<run_format::Range>> list(ObjectStore& store);
 
@@ -25,6 +25,10 @@ class Timeline final : public Table {
   std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override;
 
   const Runs& runs() const { return runs_; }
+  // In all runs, replaced and deleted ones included.
+  uint64_t records() const;
+  // Those with any commit after `commit`.
+  Runs runs_after(CommitNumber commit) const;
   // With `run` added, in place of those that it covers.
   Timeline with(const Run::Pointer& run) const;
 
@@ -40,6 +44,17 @@ class Timeline final : public Table {
  private:
   Runs runs_;
 };
+
+// Runs `read` again whenever it fails and the store's timeline has moved on meanwhile: a writer
+// elsewhere may delete runs that were listed and not opened yet.
+template <class Read>
+auto despite_merging(ObjectStore& store, const Read& read) -> decltype(read()) {
+  while (true) {
+    const auto before = TRY(Timeline::list(store));
+    auto outcome = read();
+    if (outcome || TRY(Timeline::list(store)) == before) return outcome;
+  }
+}
 
 // The edits of consecutive runs as one.
 std::unique_ptr<Cursor> merge_runs(std::span<const Run::Pointer> runs, std::string_view prefix = {},

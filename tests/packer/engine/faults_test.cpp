@@ -1,5 +1,6 @@
 // A volume on a disk that is full or fails to sync, and its settings.
 
+#include "packer/replication/open.h"
 #include "packer/upkeep/checkpoint.h"
 #include "packer/upkeep/clean.h"
 #include "packer/upkeep/housekeeper.h"
@@ -24,7 +25,7 @@ class FullDisk : public testing::TestWithParam<const char*> {
     Housekeeper housekeeper(*store.volume);
     for (int round = 0; round < 3; ++round) {
       store.now.seconds += 61;
-      std::ignore = store.volume->seal_if_due();
+      std::ignore = store.volume->committer().seal_if_due();
       std::ignore = housekeeper.run(no_progress);
     }
   }
@@ -58,7 +59,7 @@ class FullDisk : public testing::TestWithParam<const char*> {
   }
 
   void expect_nothing_lost() {
-    ASSERT_OK(store.volume->sync());
+    ASSERT_OK(store.volume->writer().sync());
     store.power_cut(0);
     ASSERT_OK(store.open());
     EXPECT_TRUE(store.holds(files));
@@ -73,7 +74,7 @@ TEST_P(FullDisk, RefusesWritesButNotReadsOrDeletesAndResumesByItself) {
   const size_t fitted = fill("a");
   EXPECT_GT(fitted * kFileBytes, 3 * kMiB);
   EXPECT_TRUE(store.holds(files));
-  EXPECT_FALSE(store.volume->problems().empty());
+  EXPECT_FALSE(store.volume->health().problems().empty());
   delete_half();
   pass_time();
   EXPECT_GT(fill("b"), fitted / 3);
@@ -83,7 +84,7 @@ TEST_P(FullDisk, RefusesWritesButNotReadsOrDeletesAndResumesByItself) {
 TEST_P(FullDisk, CanBeFreedThoughOthersTookTheLastByte) {
   files = noise_files("a", 150, kFileBytes);
   ASSERT_OK(store.put(files));
-  ASSERT_OK(store.volume->seal());
+  ASSERT_OK(store.volume->committer().seal());
   const auto others = let_others_fill();
   EXPECT_EQ(fill("b"), 0U);
   EXPECT_TRUE(store.holds(files));
@@ -96,7 +97,7 @@ TEST_P(FullDisk, CanBeFreedThoughOthersTookTheLastByte) {
 TEST_P(FullDisk, CanBeFreedThoughOthersLeftNoRoomToSealTheLog) {
   files = noise_files("a", 100, kFileBytes);
   ASSERT_OK(store.put(files));
-  ASSERT_OK(store.volume->seal());
+  ASSERT_OK(store.volume->committer().seal());
   const Files unsealed = noise_files("u", 30, kFileBytes);
   ASSERT_OK(store.put(unsealed));
   const auto others = let_others_fill();
@@ -120,7 +121,7 @@ TEST_P(FullDisk, OpensAndResumesWhenOthersGiveSpaceBack) {
   ++store.now.seconds;
   EXPECT_GT(fill("c"), 200U);
   pass_time();
-  EXPECT_TRUE(store.volume->catalog().index_is_sound());
+  EXPECT_TRUE(store.volume->committed().index_is_sound());
   expect_nothing_lost();
 }
 
@@ -131,7 +132,7 @@ class VolumeTest : public testing::Test {
   VolumeTest() {
     must(store.open());
     add("sealed");
-    must(store.volume->seal());
+    must(store.volume->committer().seal());
     add("logged");
   }
 
@@ -160,24 +161,24 @@ TEST_F(VolumeTest, AFailedLogSyncFailsUntilASealHasSavedTheLog) {
   for (const char* path : {".log", "/store/log"}) {
     add(fmt::format("before{}", files.size()));
     store.disk->fail_sync(path);
-    EXPECT_EQ(error_code(store.volume->sync()), EIO);
-    EXPECT_EQ(error_code(store.volume->sync()), EIO);
+    EXPECT_EQ(error_code(store.volume->writer().sync()), EIO);
+    EXPECT_EQ(error_code(store.volume->writer().sync()), EIO);
     EXPECT_EQ(error_code(store.put("refused", "")), EIO);
     EXPECT_TRUE(store.holds(files));
-    EXPECT_FALSE(store.volume->problems().empty());
-    ASSERT_OK(store.volume->seal_if_due());
+    EXPECT_FALSE(store.volume->health().problems().empty());
+    ASSERT_OK(store.volume->committer().seal_if_due());
     add(fmt::format("after{}", files.size()));
-    ASSERT_OK(store.volume->sync());
+    ASSERT_OK(store.volume->writer().sync());
     EXPECT_TRUE(survives_power_cuts());
   }
 }
 
 TEST_F(VolumeTest, ARestartAfterAFailedLogSyncMakesTheLogDurable) {
   store.disk->fail_sync(".log");
-  EXPECT_EQ(error_code(store.volume->sync()), EIO);
+  EXPECT_EQ(error_code(store.volume->writer().sync()), EIO);
   store.kill();
   ASSERT_OK(store.open());
-  ASSERT_OK(store.volume->sync());
+  ASSERT_OK(store.volume->writer().sync());
   EXPECT_TRUE(survives_power_cuts());
 }
 
@@ -186,7 +187,7 @@ class FailedSync : public VolumeTest, public testing::WithParamInterface<const c
 
 TEST_P(FailedSync, FailsTheSealOrRepackAndLosesNothing) {
   const std::vector<std::function<Status()>> works{
-      [&] { return store.volume->seal(); },
+      [&] { return store.volume->committer().seal(); },
       [&]() -> Status {
         TRY(compact(*store.volume, {.full = true}, no_progress));
         return {};
@@ -195,7 +196,8 @@ TEST_P(FailedSync, FailsTheSealOrRepackAndLosesNothing) {
     for (const uint64_t failures : {1, 2, 1000}) {
       SCOPED_TRACE(failures);
       add(fmt::format("more{}", files.size()));
-      ASSERT_OK(&work == works.data() ? store.volume->sync() : store.volume->seal());
+      ASSERT_OK(&work == works.data() ? store.volume->writer().sync()
+                                      : store.volume->committer().seal());
       store.disk->fail_sync(GetParam(), failures);
       EXPECT_EQ(error_code(work()), EIO);
       EXPECT_TRUE(store.holds(files));
@@ -212,10 +214,10 @@ INSTANTIATE_TEST_SUITE_P(Of, FailedSync,
                          testing::Values(".tar.zst", ".commit", "/containers", "/timeline"));
 
 TEST_F(VolumeTest, AFailedCheckpointSyncKeepsTheOldTimeline) {
-  ASSERT_OK(store.volume->seal());
+  ASSERT_OK(store.volume->committer().seal());
   for (const char* path : {".checkpoint", ".checkpoint-copy"}) {
     store.disk->fail_sync(path);
-    EXPECT_EQ(error_code(write_checkpoint(*store.volume)), EIO);
+    EXPECT_EQ(error_code(write_checkpoint(*store.volume, no_progress)), EIO);
     EXPECT_TRUE(survives_power_cuts());
   }
 }
@@ -226,12 +228,12 @@ TEST_F(VolumeTest, AnIndexThatFailsToSyncIsLeftBehindAndBroughtBack) {
     SCOPED_TRACE(path);
     add(fmt::format("more{}", files.size()));
     store.disk->fail_sync(path);
-    ASSERT_OK(store.volume->seal());
-    EXPECT_FALSE(store.volume->problems().empty());
+    ASSERT_OK(store.volume->committer().seal());
+    EXPECT_FALSE(store.volume->health().problems().empty());
     EXPECT_TRUE(store.holds(files));
     EXPECT_TRUE(survives_power_cuts());
     ASSERT_OK(store.volume->tidy());
-    EXPECT_TRUE(store.volume->catalog().index_is_sound());
+    EXPECT_TRUE(store.volume->committed().index_is_sound());
     EXPECT_TRUE(survives_power_cuts());
   }
 }
@@ -241,13 +243,13 @@ TEST_F(VolumeTest, AnIdleVolumeWritesNothing) {
   Housekeeper housekeeper(*store.volume);
   const auto idle_for_a_day = [&] {
     for (int hour = 0; hour < 24; ++hour, store.now.seconds += kHour) {
-      must(store.volume->sync());
-      must(store.volume->seal_if_due());
+      must(store.volume->writer().sync());
+      must(store.volume->committer().seal_if_due());
       must(housekeeper.run(no_progress));
     }
   };
   idle_for_a_day();
-  EXPECT_EQ(store.volume->unsealed().bytes, 0U);
+  EXPECT_EQ(store.volume->live().unsealed().bytes, 0U);
   const uint64_t before = store.disk->operations();
   idle_for_a_day();
   EXPECT_TRUE(store.holds(files));
@@ -255,15 +257,15 @@ TEST_F(VolumeTest, AnIdleVolumeWritesNothing) {
 }
 
 TEST_F(VolumeTest, AReaderWritesNothingAndFollowsContentsThatMove) {
-  VolumeOptions options = store.options();
-  options.read_only = true;
   const uint64_t before = store.disk->operations();
-  const auto reader = must(Volume::open(TestStore::kPath, options));
-  EXPECT_EQ(error_code(reader->apply(change::Remove{kRootIno, "sealed000"})), EROFS);
+  const auto reader = must(open_reader(TestStore::kPath, store.options()));
+  EXPECT_EQ(as_writable(*reader), nullptr);
   EXPECT_EQ(store.disk->operations(), before);
   ASSERT_OK(compact(*store.volume, {.full = true}, no_progress));
   for (const auto& [path, bytes] : files) {
-    EXPECT_EQ(must(reader->read(reader->view(), must(store.inode(path)).ino, 0, kMiB)), bytes);
+    EXPECT_EQ(
+        must(reader->reader().read(reader->reader().view(), must(store.inode(path)).ino, 0, kMiB)),
+        bytes);
   }
 }
 

@@ -35,10 +35,10 @@ class History : public testing::Test {
   Result<CommitNumber> when(std::string_view text) const {
     return resolve_when(*store.state(), text, store.now);
   }
-  Volume& volume() const { return *store.volume; }
+  WritableVolume& volume() const { return *store.volume; }
   void land(const Files& files, uint64_t then_wait_seconds) {
     must(store.put(files));
-    must(volume().seal());
+    must(volume().committer().seal());
     store.now.seconds += static_cast<int64_t>(then_wait_seconds);
   }
   Status bring_back(const std::string& path, CommitNumber commit) const {
@@ -128,22 +128,23 @@ TEST_F(History, DataGoesAfterADayTheFeedAfterAWeekAndSnapshotsNever) {
     must(Housekeeper(volume()).run(no_progress));
   };
   pass(23 * kHour);
-  EXPECT_OK(volume().view_at(unnamed));
+  EXPECT_OK(volume().reader().view_at(unnamed));
   pass(2 * kHour);
-  EXPECT_EQ(error_code(volume().view_at(unnamed)), ERANGE);
+  EXPECT_EQ(error_code(volume().reader().view_at(unnamed)), ERANGE);
   EXPECT_OK(feed());
   pass(7 * kDay);
   EXPECT_EQ(error_code(feed()), ERANGE);
-  EXPECT_EQ(
-      must(volume().read(must(volume().view_at(named)), must(store.inode("a")).ino, 0, 9)).size(),
-      1U);
+  EXPECT_EQ(must(volume().reader().read(must(volume().reader().view_at(named)),
+                                        must(store.inode("a")).ino, 0, 9))
+                .size(),
+            1U);
   EXPECT_TRUE(store.is_sound());
 }
 
 TEST_F(History, ExpirySparesAFileThatIsRewrittenMeanwhile) {
   land({{"in/a", "old"}, {"in/b", "old"}}, kDay);
   const Progress rewrite = [&](auto, auto, auto) { return store.put("in/a", "fresh"); };
-  must(expire(volume(), {"in", kHour}, false, rewrite, [](auto&, auto&) { return Status(); }));
+  must(expire(volume(), {"in", kHour}, rewrite, [](auto&, auto&) { return Status(); }));
   EXPECT_TRUE(store.holds({{"in/a", "fresh"}}));
 }
 
@@ -160,7 +161,7 @@ TEST_F(History, SettlingLosesNoChangeToRotationOrToAClockSetBack) {
   land({{"log", "1"}}, 10);
   const CommitNumber seen = store.state()->commit();
   land({{"log", "2"}}, 10);
-  must(volume().apply(change::Rename{kRootIno, "log", kRootIno, "log.1"}));
+  must(volume().writer().apply(change::Rename{kRootIno, "log", kRootIno, "log.1"}));
   land({}, 10);
   store.now.seconds += 100;
   must(store.put("log", "3"));
@@ -193,7 +194,7 @@ TEST_F(History, ACrashLeavesARestoreWholeOrUndone) {
   land(files, 1);
   const CommitNumber good = must(create_snapshot(volume(), "s")).commit;
   for (const auto& [path, bytes] : files) must(store.remove(path));
-  must(volume().seal());
+  must(volume().committer().seal());
   bool finished = false;
   for (uint64_t point = 0; !finished; ++point) {
     store.power_cut(0);
@@ -207,7 +208,7 @@ TEST_F(History, ACrashLeavesARestoreWholeOrUndone) {
     EXPECT_TRUE(store.is_sound());
     if (store.holds(files) && !finished) {
       for (const auto& [path, bytes] : files) must(store.remove(path));
-      must(volume().seal());
+      must(volume().committer().seal());
     }
   }
   EXPECT_TRUE(store.holds(files));

@@ -15,15 +15,15 @@ class Damaged : public testing::Test {
   Damaged() {
     must(original.open());
     for (const char* prefix : {"old/", "middle/", "new/", "logged/"}) {
-      must(original.volume->seal());
-      if (files.size() == 9) must(write_checkpoint(*original.volume));
+      must(original.volume->committer().seal());
+      if (files.size() == 9) must(write_checkpoint(*original.volume, no_progress));
       sealed = files;
       Files added = noise_files(prefix, 8, 2500);
       if (files.empty()) added["old/large"] = noise(40'000, 1);
       must(original.put(added));
       files.merge(added);
     }
-    must(original.volume->sync());
+    must(original.volume->writer().sync());
     original.kill();
   }
 
@@ -120,7 +120,7 @@ TEST_F(Damaged, AnIndexHarmsNothing) {
     must(store.open());
     EXPECT_TRUE(store.holds(files));
     EXPECT_TRUE(mend(store).losses.empty());
-    EXPECT_TRUE(store.volume->catalog().index_is_sound());
+    EXPECT_TRUE(store.volume->committed().index_is_sound());
     EXPECT_TRUE(store.is_sound());
   });
 }
@@ -163,8 +163,8 @@ TEST_F(Damaged, ALostLastCommitIsNoticedWithoutTheIndex) {
 
 TEST_F(Damaged, OneCopyOfTheCheckpointIsEnoughWithoutTheIndex) {
   ASSERT_OK(original.open());
-  ASSERT_OK(original.volume->seal());
-  ASSERT_OK(write_checkpoint(*original.volume));
+  ASSERT_OK(original.volume->committer().seal());
+  ASSERT_OK(write_checkpoint(*original.volume, no_progress));
   original.kill();
   original.delete_folder("index");
   ASSERT_EQ(original.stored("timeline").size(), 2U);

@@ -1,6 +1,7 @@
 // A writer's disk and its site, each failing at every operation in turn.
 
 #include "packer/objects/local_store.h"
+#include "packer/replication/open.h"
 #include "packer/upkeep/clean.h"
 #include "packer/upkeep/compact.h"
 #include "tests/support/test_store.h"
@@ -12,15 +13,13 @@ class Machine : public TestStore {
  public:
   explicit Machine(FakeDisk& site) : TestStore(small_settings({{"grace", "0"}})), site_(site) {}
 
-  Status connect(VolumeOptions how = {}) {
-    how.disk = disk.get();
-    how.overrides = overrides;
-    how.create = !how.read_only;
+  Status connect(RemoteAccess how = {}) {
     how.state_directory = kPath;
     how.connector = [this](auto&, auto) -> Result<std::unique_ptr<ObjectStore>> {
       return std::make_unique<LocalStore>(site_, "/");
     };
-    volume = TRY(Volume::open("s3://bucket/store", how));
+    volume = TRY(open_writer("s3://bucket/store",
+                             {.disk = disk.get(), .overrides = overrides, .create = true}, how));
     return {};
   }
 
@@ -45,7 +44,7 @@ Status work_through_stages(Machine& writer, size_t& flushed) {
   TRY(writer.volume->flush());
   flushed = 2;
   TRY(writer.remove("a"));
-  TRY(clean(*writer.volume, {}, false, no_progress));
+  TRY(clean(*writer.volume, {}, no_progress));
   TRY(writer.volume->close());
   flushed = 3;
   return {};

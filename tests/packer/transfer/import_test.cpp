@@ -9,7 +9,7 @@ TEST(Import, ACrashAnywhereLeavesWholeFilesAndTheNextRunFinishes) {
   TestStore before;
   ASSERT_OK(before.open());
   ASSERT_OK(before.put("d/002", "old"));
-  ASSERT_OK(before.volume->seal());
+  ASSERT_OK(before.volume->committer().seal());
 
   uint64_t resumed = 0;
   for (uint64_t point = 0;; ++point) {

@@ -16,7 +16,7 @@ class Repack : public testing::Test {
   void seal(const Files& added) {
     must(store.put(added));
     for (const auto& [path, bytes] : added) files[path] = bytes;
-    must(store.volume->seal());
+    must(store.volume->committer().seal());
   }
 
   void trickle(int commits, const std::string& prefix = "d/", size_t bytes = 3000) {
@@ -109,9 +109,9 @@ TEST_F(Repack, AppendingCopiesNoLargeFileAndFoldingKeepsItsExtentsFew) {
   const Inode before = must(store.inode("large"));
   Housekeeper housekeeper(*store.volume);
   for (int line = 0; line < 50; ++line) {
-    must(store.volume->write(before.ino, files["large"].size(), "a line\n"));
+    must(store.volume->writer().write(before.ino, files["large"].size(), "a line\n"));
     files["large"] += "a line\n";
-    must(store.volume->seal());
+    must(store.volume->committer().seal());
     must(housekeeper.run(no_progress));
   }
   EXPECT_LE(must(store.inode("large")).tail_extents, before.tail_extents + 5);
@@ -123,10 +123,10 @@ TEST_F(Repack, FoldingFreesWhatWasOverwrittenInALargeFile) {
   Housekeeper housekeeper(*store.volume);
   for (uint64_t offset = 0; offset < 320 * kKiB; offset += 16 * kKiB) {
     const std::string bytes = noise(15 * kKiB, offset);
-    must(store.volume->write(must(store.inode("large")).ino, offset, bytes));
+    must(store.volume->writer().write(must(store.inode("large")).ino, offset, bytes));
     files["large"].replace(offset, bytes.size(), bytes);
   }
-  must(store.volume->seal());
+  must(store.volume->committer().seal());
   EXPECT_GT(store.stored_bytes("containers"), 600 * kKiB);
   must(housekeeper.run(no_progress));
   EXPECT_LT(store.stored_bytes("containers"), 400 * kKiB);
@@ -162,7 +162,7 @@ TEST_F(Repack, FilesWrittenDuringOneRepackSurviveTheNext) {
     EXPECT_TRUE(store.holds(files));
     repack({.full = true});
     remove("d/new");
-    must(store.volume->seal());
+    must(store.volume->committer().seal());
   }
 }
 
@@ -171,8 +171,8 @@ TEST_F(Repack, AReaderKeepsItsContainerUntilItIsDone) {
   const Ino ino = must(store.inode("d/0-000")).ino;
   View reading(store.state(), {store.state()});
   repack({.full = true});
-  must(clean(*store.volume, {}, false, no_progress));
-  EXPECT_EQ(must(store.volume->read(std::move(reading), ino, 0, kMiB)), files["d/0-000"]);
+  must(clean(*store.volume, {}, no_progress));
+  EXPECT_EQ(must(store.volume->reader().read(std::move(reading), ino, 0, kMiB)), files["d/0-000"]);
   must(store.volume->tidy());
   EXPECT_EQ(store.stored("containers").size(), 1U);
 }
@@ -183,8 +183,8 @@ TEST_F(Repack, TheCleanerSparesWhatASlowRepackNeeds) {
            // Its last inputs die, its output is in no commit yet, and days go by.
            for (const char* path : {"d/0-000", "d/0-001", "d/1-000", "d/1-001"}) remove(path);
            store.now.seconds += 30 * kDay;
-           must(store.volume->seal());
-           must(drop_history(*store.volume, {}, false, no_progress));
+           must(store.volume->committer().seal());
+           must(drop_history(*store.volume, {}, no_progress));
            must(store.volume->tidy());
          }));
   EXPECT_EQ(files.size(), 56U);
@@ -193,7 +193,7 @@ TEST_F(Repack, TheCleanerSparesWhatASlowRepackNeeds) {
 TEST_F(Repack, NoCrashPairsNewDataWithOldOffsets) {
   trickle(14);
   remove("d/13-000");  // moves all that follows it
-  must(store.volume->seal());
+  must(store.volume->committer().seal());
   bool crashed = true;
   for (uint64_t point = 0; crashed; ++point) {
     TestStore copy = store;
@@ -241,7 +241,7 @@ TEST_F(Repack, AFullDiskCanBeFreedThoughFreeingNeedsSpace) {
   for (size_t index = 0, count = files.size(); index < count; index += 2) {
     remove(fmt::format("d/{:03}", index));
   }
-  ASSERT_OK(clean(*store.volume, {}, false, no_progress));
+  ASSERT_OK(clean(*store.volume, {}, no_progress));
   repack();
   seal({{"again", noise(400'000, 1)}});
 }

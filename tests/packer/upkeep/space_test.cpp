@@ -33,7 +33,7 @@ TEST(Space, DeletingNineFilesInTenShrinksTheStoreByItself) {
   Housekeeper housekeeper(*store.volume);
   const auto pass_a_minute = [&] {
     store.now.seconds += kMinute;
-    must(store.volume->seal_if_due());
+    must(store.volume->committer().seal_if_due());
     must(housekeeper.run(no_progress));
   };
   std::vector<std::pair<std::string, std::string>> files;
@@ -53,7 +53,7 @@ TEST(Space, DeletingNineFilesInTenShrinksTheStoreByItself) {
 
   const Files survivors(files.begin(), files.end());
   must(fresh.put(survivors));
-  must(fresh.volume->seal());
+  must(fresh.volume->committer().seal());
   for (const char* folder : {"containers", "timeline", "index"}) {
     record(folder, store.stored_bytes(folder));
     record(fmt::format("fresh_{}", folder), fresh.stored_bytes(folder));
@@ -74,7 +74,7 @@ TEST(Space, ACommitAMinuteKeepsObjectsFewAndRewritesLittle) {
   for (uint64_t minute = 1; minute <= minutes; ++minute) {
     must(store.put(fmt::format("{}/{}", minute / 60, minute), noise(kFileBytes, minute)));
     store.now.seconds += kMinute;
-    must(store.volume->seal_if_due());
+    must(store.volume->committer().seal_if_due());
     must(housekeeper.run(no_progress));
     const Usage usage = must(measure_usage(*store.volume));
     ASSERT_EQ(usage.unsealed_bytes, 0U);

@@ -17,16 +17,16 @@ Result<std::string> without_mountpoint(const std::string& path, const std::strin
 }
 
 Result<View> chosen_view(Volume& volume, const Arguments& arguments) {
-  if (!arguments.has(kAsOf.name)) return volume.view();
-  return volume.view_at(TRY(
-      as_usage(resolve_when(*volume.catalog().state(), arguments.get(kAsOf.name), volume.now()))));
+  if (!arguments.has(kAsOf.name)) return volume.reader().view();
+  return volume.reader().view_at(
+      TRY(as_usage(resolve_when(*volume.state(), arguments.get(kAsOf.name), volume.now()))));
 }
 
 }  // namespace
 
 Result<Browsed> browse(const Arguments& arguments, const std::string& path_argument) {
   const std::string target = arguments.get(kTarget.name);
-  auto volume = TRY(Volume::open(TRY(store_of(target)), {.read_only = true}));
+  auto volume = TRY(open_reader(TRY(store_of(target))));
   std::string path =
       TRY(path_in_tree(TRY(without_mountpoint(arguments.get(path_argument), target))));
   FixedTree tree(*volume, TRY(chosen_view(*volume, arguments)));

@@ -6,6 +6,11 @@
 
 namespace packfs {
 
+Result<WritableVolume*> Session::writable() const {
+  if (WritableVolume* found = as_writable(volume)) return found;
+  return fail(EROFS, "{} is open read-only", volume.directory().path());
+}
+
 Result<std::string> Session::path(std::string_view argument) const {
   const std::string typed = arguments.get(argument);
   std::string_view rest = typed;
@@ -24,7 +29,7 @@ Result<std::string> path_in_tree(std::string_view typed) {
   return path;
 }
 
-Result<int> close_after(Volume& volume, const Result<int>& outcome, Console& console) {
+Result<int> close_after(WritableVolume& volume, const Result<int>& outcome, Console& console) {
   const Status closed = volume.close();
   if (closed) return outcome;
   if (!outcome) console.complain(outcome.error().message);

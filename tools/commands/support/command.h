@@ -19,6 +19,8 @@ struct Session {
   const Arguments& arguments;
   const Daemon* daemon = nullptr;  // null unless it runs in one
 
+  // Fails with EROFS if the store was opened for reading only.
+  Result<WritableVolume*> writable() const;
   // An argument as a path in the tree. It may also start with the mountpoint.
   Result<std::string> path(std::string_view argument = "PATH") const;
 };
@@ -56,7 +58,7 @@ inline const Parameter kDryRun{Parameter::Kind::kFlag, "--dry-run",
                                "show what would happen, and change nothing"};
 
 // Closes a volume that a command has opened, and adds a failure of that to the command's outcome.
-Result<int> close_after(Volume& volume, const Result<int>& outcome, Console& console);
+Result<int> close_after(WritableVolume& volume, const Result<int>& outcome, Console& console);
 
 // The store that a TARGET names, as a canonical path or URL. For a remote store that is mounted
 // here by its writer, that is the state directory.

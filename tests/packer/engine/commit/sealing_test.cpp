@@ -16,12 +16,12 @@ TEST(Sealing, AppendsDoNotCopyMoreThanTheDiskHolds) {
   must(store.open());
   Files files = noise_files("f", 50, 400 * kKiB);
   must(store.put(files));
-  must(store.volume->seal());
+  must(store.volume->committer().seal());
   for (auto& [path, bytes] : files) {
-    must(store.volume->write(must(store.inode(path)).ino, bytes.size(), "line"));
+    must(store.volume->writer().write(must(store.inode(path)).ino, bytes.size(), "line"));
     bytes += "line";
   }
-  ASSERT_OK(store.volume->seal());
+  ASSERT_OK(store.volume->committer().seal());
   EXPECT_TRUE(store.holds(files));
   EXPECT_TRUE(store.is_sound());
 }
@@ -31,14 +31,14 @@ TEST(Sealing, BytesLostFromTheLogFailFsyncAndKeepOnlyTheirSegment) {
   must(store.open());
   must(store.put("hit", noise(5000, 1)));
   store.disk->flip_bit(store.stored("log").front(), 8 * uint64_t{3000});
-  must(store.volume->seal());
+  must(store.volume->committer().seal());
   const Ino hit = must(store.inode("hit")).ino;
-  EXPECT_EQ(error_code(store.volume->fsync(kRootIno)), EIO);
-  EXPECT_OK(store.volume->fsync(kRootIno));
-  EXPECT_EQ(error_code(store.volume->fsync(hit)), EIO);
-  EXPECT_FALSE(store.volume->problems().empty());
+  EXPECT_EQ(error_code(store.volume->health().tell_lost_data(kRootIno)), EIO);
+  EXPECT_OK(store.volume->health().tell_lost_data(kRootIno));
+  EXPECT_EQ(error_code(store.volume->health().tell_lost_data(hit)), EIO);
+  EXPECT_FALSE(store.volume->health().problems().empty());
   must(store.put("later", "sound"));
-  must(store.volume->seal());
+  must(store.volume->committer().seal());
   EXPECT_EQ(damaged_segments(store), 1U);
 }
 

@@ -15,7 +15,7 @@ using StoredRun = Run;  // a fixture inherits a member of that name
 constexpr uint64_t kStoreId = 77;
 constexpr const char* kCheckpoint = "/timeline/0000000000.checkpoint";
 
-std::shared_ptr<BlockCache> new_cache() { return std::make_shared<BlockCache>(kMiB); }
+std::shared_ptr<RunCache> new_cache() { return std::make_shared<RunCache>(kMiB); }
 
 Result<Records> stored_state(Disk& disk, uint64_t store_id = kStoreId) {
   LocalStore store(disk, "/");

@@ -1,4 +1,4 @@
-#include "packer/objects/remote/cache_directory.h"
+#include "packer/objects/cache_directory.h"
 
 #include <algorithm>
 

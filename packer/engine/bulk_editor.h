@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "packer/engine/committer.h"
+
+namespace packfs {
+
+// Changes the tree behind the kernel's back, a commit at a time, as restore, expire and import do.
+// Thread-safe.
+class BulkEditor {
+ public:
+  using Edit = std::function<Status(Overlay& tree, Time time)>;
+  // Told of each entry, or with no name each inode, that a cache must forget.
+  using Invalidator = std::function<void(Ino ino, std::string_view name)>;
+
+  BulkEditor(const Committer::Parts& parts, Committer& committer)
+      : parts_(parts), committer_(committer) {}
+
+  // Commits what `edit` applies to the tree, all or nothing. Other writers wait meanwhile. The
+  // extents that it writes must be sealed, or be of contents that `add_contents` then adds.
+  Status commit(CommitKind kind, const Edit& edit, const Committer::Build& add_contents = {});
+
+  // Set it before any other thread uses the volume. It is called while writers run again.
+  void set_invalidator(Invalidator invalidator) { invalidator_ = std::move(invalidator); }
+
+ private:
+  const Committer::Parts parts_;
+  Committer& committer_;
+  Invalidator invalidator_ = [](Ino, std::string_view) {};
+  // Invalidating waits out the look-ups that may yet hold a removed inode, so no other edit may
+  // reclaim that first.
+  std::mutex mutex_;
+};
+
+}  // namespace packfs

@@ -1,0 +1,135 @@
+#include "packer/engine/tree_writer.h"
+
+#include <algorithm>
+
+#include "base/logging.h"
+
+namespace packfs {
+
+bool adds_data(const Change& change) {
+  if (const auto* write = std::get_if<change::Write>(&change))
+    return write->extent.content != kNoContent;
+  if (const auto* set = std::get_if<change::SetXattr>(&change)) return set->value.has_value();
+  return std::holds_alternative<change::Create>(change) ||
+         std::holds_alternative<change::HardLink>(change);
+}
+
+TreeWriter::TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog, SpaceGuard& space,
+                       Clock clock, Gate gate)
+    : live_(live),
+      log_(std::move(log)),
+      space_(space),
+      clock_(std::move(clock)),
+      gate_(std::move(gate)),
+      backlog_(std::move(backlog)) {
+  live_.set_log(log_->reader());
+}
+
+Result<Inode> TreeWriter::apply(Change change, bool hold) {
+  TRY(gate_(change, 0));
+  return append(std::move(change), {}, hold);
+}
+
+Result<uint64_t> TreeWriter::write(Ino ino, uint64_t offset, std::string_view data) {
+  uint64_t done = 0;
+  while (done < data.size()) {
+    const std::string_view piece = data.substr(done, log_format::kMaxDataBytes);
+    const Change change = change::Write{ino, {offset + done, piece.size(), kInLog}};
+    const Status admitted = gate_(change, piece.size());
+    const auto written = admitted ? append(change, piece, false) : fail(admitted.error());
+    if (!written && done == 0) return fail(written.error());
+    if (!written) break;
+    done += piece.size();
+  }
+  return done;
+}
+
+Result<Inode> TreeWriter::append(Change change, std::string_view data, bool hold) {
+  const std::lock_guard lock(mutex_);
+  if (in_doubt_) return fail(EIO, "writes are refused until a failed commit is withdrawn");
+  const uint64_t position = log_->end();
+  if (!data.empty()) std::get<change::Write>(change).extent.content = kInLog | position;
+  Transaction transaction{clock_()};
+  Overlay edits(live_.changes().newest());
+  Inode inode = TRY(apply_change(edits, transaction.time, change));
+  const bool adds = adds_data(change);
+  const bool unlinked = inode.links == 0 && (std::holds_alternative<change::Remove>(change) ||
+                                             std::holds_alternative<change::Rename>(change));
+  transaction.changes.push_back(std::move(change));
+  if (unlinked && !live_.references().keeps(inode.ino)) {
+    TRY(apply_change(edits, transaction.time,
+                     transaction.changes.emplace_back(change::Reclaim{inode.ino})));
+  }
+
+  std::string encoded = encode(transaction);
+  Status logged = log_->append(encoded, data);
+  if (logged.failed_with(ENOSPC) && !adds && space_.drop_ballast())
+    logged = log_->append(encoded, data);
+  TRY(logged);
+  backlog_.add(transaction.time, {position, std::move(encoded)});
+  if (hold) live_.references().hold(inode.ino);
+  live_.show(std::move(edits), backlog_, log_->end());
+  return inode;
+}
+
+void TreeWriter::release(Ino ino, uint64_t count) {
+  if (!live_.references().release(ino, count)) return;
+  // After a failure it stays an orphan, until the volume is closed or opened. It is none if its
+  // removal could not be logged.
+  const auto reclaimed = append(change::Reclaim{ino}, {}, false);
+  if (!reclaimed && !is_plain(reclaimed.error())) log_warning(reclaimed.error().message);
+}
+
+Status TreeWriter::reclaim_orphans() {
+  for (const Ino ino : TRY(live_.view().tree().orphans())) {
+    if (live_.references().keeps(ino)) continue;
+    const auto reclaimed = append(change::Reclaim{ino}, {}, false);
+    if (!reclaimed.failed_with(ENOENT)) TRY(reclaimed);  // a release may have come first
+  }
+  return {};
+}
+
+Result<TreeWriter::Cut> TreeWriter::cut() {
+  const std::lock_guard lock(mutex_);
+  TRY(log_->rotate());
+  live_.set_log(log_->reader());
+  return Cut{live_.changes().version(), log_->reader(), log_->end()};
+}
+
+Status TreeWriter::rebase(const State::Pointer& state) {
+  constexpr ptrdiff_t kBatch = 1024;
+  constexpr ptrdiff_t kFewEnoughToBlockFor = 64;
+  if (live_.base() == state) return {};
+  // What these end up holding is large, and is freed after the lock is released.
+  Replayed replayed(state);
+  const auto old_changes = live_.changes().shared_from_this();
+
+  std::unique_lock lock(mutex_);
+  const auto& all = backlog_.transactions();
+  ptrdiff_t next =
+      std::ranges::lower_bound(all, state->head().log_position, {}, &Backlog::Logged::position) -
+      all.begin();
+  for (bool last = false; !last;) {
+    const ptrdiff_t left = std::ssize(all) - next;
+    last = left <= kFewEnoughToBlockFor;
+    std::vector batch(all.begin() + next, all.begin() + next + std::min(left, kBatch));
+    next += std::ssize(batch);
+    if (!last) lock.unlock();
+    for (Backlog::Logged& logged : batch)
+      TRY(replayed.backlog.replay(std::move(logged), replayed.tree));
+    if (!last) lock.lock();
+  }
+  replayed.log = log_->reader();
+  replayed.extent.end = log_->end();
+  live_.move_to(replayed);
+  std::swap(backlog_, replayed.backlog);
+  return {};
+}
+
+Status TreeWriter::drop_sealed_log(bool keep_files) {
+  Status dropped = log_->drop_before(live_.base()->head().log_position, keep_files);
+  live_.set_log(log_->reader());
+  return dropped;
+}
+
+}  // namespace packfs

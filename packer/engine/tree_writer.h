@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "index/tree/change.h"
+#include "packer/engine/live_tree.h"
+#include "packer/engine/space_guard.h"
+#include "packer/engine/storage/log.h"
+
+namespace packfs {
+
+// The one way into the live tree: it validates a change, appends it to the log, and only then shows
+// it. Thread-safe.
+class TreeWriter {
+ public:
+  // Asked before each change, with no lock held. It may wait, or refuse.
+  using Gate = std::function<Status(const Change& change, uint64_t data_bytes)>;
+
+  // `backlog` is what `live` has been replayed from.
+  TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog, SpaceGuard& space,
+             Clock clock, Gate gate);
+
+  // On return the change is in the log; after a failure nothing has changed. With `hold`, the inode
+  // returned is held as by View::hold.
+  Result<Inode> apply(Change change, bool hold = false);
+  // Returns how much was written, which is all unless a failure stopped it after a part.
+  Result<uint64_t> write(Ino ino, uint64_t offset, std::string_view data);
+  // Makes every change so far survive a power cut.
+  Status sync() { return log_->sync(); }
+  // Why changes are refused until all of the log is sealed, if they are.
+  std::optional<Error> failure() const { return log_->failure(); }
+
+  // Undoes holds, and removes the inode if that was all that kept it.
+  void release(Ino ino, uint64_t count);
+  // Removes the orphans that nobody holds.
+  Status reclaim_orphans();
+
+  // The rest is for the committer, one call at a time.
+
+  struct Cut {
+    std::shared_ptr<const VersionedOverlay::Version> changes;
+    std::shared_ptr<const LogReader> log;
+    uint64_t position = 0;
+  };
+  // Starts a new segment, and gives all that came before it.
+  Result<Cut> cut();
+  // Moves the live tree onto a newer state, by applying anew the changes that it lacks: exactly
+  // what recovery would do. Does nothing if it is on that state.
+  Status rebase(const State::Pointer& state);
+  // Deletes the segments that the live tree no longer needs, or with `keep_files` renames them.
+  Status drop_sealed_log(bool keep_files);
+  // Keeps other threads' changes waiting for as long as the result is held.
+  std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock(mutex_); }
+  // While changes that are not in the log may or may not be committed, none can be logged on top.
+  void set_in_doubt(bool in_doubt) { in_doubt_ = in_doubt; }
+
+ private:
+  Result<Inode> append(Change change, std::string_view data, bool hold);
+
+  LiveTree& live_;
+  const std::unique_ptr<Log> log_;
+  SpaceGuard& space_;
+  const Clock clock_;
+  const Gate gate_;
+  std::atomic<bool> in_doubt_ = false;
+  std::recursive_mutex mutex_;
+  Backlog backlog_;
+};
+
+// Whatever else may free space, and must get through on a full disk.
+bool adds_data(const Change& change);
+
+}  // namespace packfs

@@ -1,0 +1,71 @@
+#include "packer/replication/remote_backends.h"
+
+#include "packer/format/container_format.h"
+
+namespace packfs {
+namespace {
+
+Status verify_runs(ObjectStore& remote, const State& state, CommitNumber until) {
+  for (const Run::Pointer& run : state.timeline().runs()) {
+    if (run->range().last > until) break;
+    for (const std::string& name : run_format::object_names(run->range()))
+      TRY(run->verify_copy(*TRY(remote.open_uncached(name))));
+  }
+  return {};
+}
+
+}  // namespace
+
+std::shared_ptr<ObjectStore> DirectBackend::open_objects(const Settings& settings) {
+  return objects_ =
+             std::make_shared<RemoteObjects>(remote_, writer_, directory().disk(),
+                                             directory().cache_path(), settings.disk_cache_bytes);
+}
+
+Result<bool> DirectBackend::refresh() {
+  const WriterRecord last = TRY(remote_.last_writer(writer_));
+  if (last.site_id != writer_.site_id)
+    return fail(EIO, "{} is another store now; mount it again", url());
+  objects_->set_epoch(last.epoch);
+  return std::exchange(writer_, last).epoch != last.epoch;
+}
+
+Status DirectBackend::verify_remote_timeline(const State& state) {
+  return verify_runs(*objects_, state, state.commit());
+}
+
+std::shared_ptr<ObjectStore> StagedBackend::open_objects(const Settings& settings) {
+  Disk& disk = directory().disk();
+  return objects_ = std::make_shared<StagedStore>(
+             disk, directory().path(),
+             std::make_shared<RemoteObjects>(remote_, lease_.record, disk, directory().cache_path(),
+                                             settings.disk_cache_bytes));
+}
+
+Status StagedBackend::attach(CommittedState& committed) {
+  committed.skip_ids_below(lease_.record.first_id);
+  for (const Container& container :
+       TRY(all_records<Container>(*committed.state(), keys::kContainers))) {
+    if (objects_->local().open(container_format::object_name(container)).failed_with(ENOENT))
+      TRY(objects_->mark_sent(container));
+  }
+  return {};
+}
+
+Result<UploadLag> StagedBackend::upload_lag(const State& state, const Unsealed& unsealed) const {
+  const CommitNumber sent = sent_commit_;
+  UploadLag lag{unsealed.bytes, state.commit() - std::min(sent, state.commit()), unsealed.since};
+  for (const DirectoryEntry& object : TRY(objects_->local().list(container_format::kFolder)))
+    lag.bytes += object.size;
+  TRY(state.scan(keys::kCommits, commit_key(sent + 1), [&](auto, auto value) -> Result<bool> {
+    lag.since = TRY(decode<Commit>(value)).time;
+    return false;
+  }));
+  return lag;
+}
+
+Status StagedBackend::verify_remote_timeline(const State& state) {
+  return verify_runs(objects_->site(), state, sent_commit_);
+}
+
+}  // namespace packfs
