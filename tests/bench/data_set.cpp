@@ -35,7 +35,7 @@ std::string make_json(size_t number, Random random) {
   while (json.size() < bytes) {
     const std::array draw = {random(), random(), random(), random(), random()};
     json += fmt::format(
-        FMT_COMPILE(R"({{"action":"{}","country":"{}","page":"/committed/item/{}","millis":{},)"
+        FMT_COMPILE(R"({{"action":"{}","country":"{}","page":"/catalog/item/{}","millis":{},)"
                     R"("id":"{:08x}"}},)"),
         kActions[draw[0] % kActions.size()], kCountries[draw[1] % kCountries.size()],
         draw[2] % 5000, draw[3] % 900, draw[4] >> 32);

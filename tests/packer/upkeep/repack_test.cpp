@@ -169,10 +169,11 @@ TEST_F(Repack, FilesWrittenDuringOneRepackSurviveTheNext) {
 TEST_F(Repack, AReaderKeepsItsContainerUntilItIsDone) {
   trickle(4);
   const Ino ino = must(store.inode("d/0-000")).ino;
-  View reading(store.state(), {store.state()});
+  std::optional reading = View(store.state(), {store.state()});
   repack({.full = true});
   must(clean(*store.volume, {}, no_progress));
-  EXPECT_EQ(must(store.volume->reader().read(std::move(reading), ino, 0, kMiB)), files["d/0-000"]);
+  EXPECT_EQ(must(store.volume->reader().read(*reading, ino, 0, kMiB)), files["d/0-000"]);
+  reading.reset();
   must(store.volume->tidy());
   EXPECT_EQ(store.stored("containers").size(), 1U);
 }
