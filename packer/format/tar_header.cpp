@@ -130,7 +130,11 @@ bool apply_pax(std::string_view records, TarHeader& header) {
 
 }  // namespace
 
-std::string encode_tar_header(const TarHeader& header) {
+std::string encode_pax_record(std::string_view key, std::string_view value) {
+  return pax_record(key, value);
+}
+
+std::string encode_tar_header(const TarHeader& header, std::string_view more_records) {
   Block block;
   std::string pax;
   if (!block.path(header.path)) pax += pax_record("path", header.path);
@@ -150,6 +154,7 @@ std::string encode_tar_header(const TarHeader& header) {
   const auto* type = std::ranges::find(kTypes, header.mode & S_IFMT, &Type::format);
   const char flag = type == kTypes.end() ? kTypes[0].flag : type->flag;
   std::string bytes = std::move(block).finish(header.hard_link ? kHardLinkType : flag);
+  pax += more_records;
   if (pax.empty()) return bytes;
 
   Block extended;

@@ -27,8 +27,9 @@ struct TarHeader {
   bool operator==(const TarHeader&) const = default;
 };
 
-// A whole number of blocks.
-std::string encode_tar_header(const TarHeader& header);
+// A whole number of blocks. `more_records` are pax records that follow, and so override, its own.
+std::string encode_tar_header(const TarHeader& header, std::string_view more_records = {});
+std::string encode_pax_record(std::string_view key, std::string_view value);
 
 // Reads what encode_tar_header wrote, asking `next` for that many bytes at a time. Gives nothing
 // at the end of the archive. Fails with kDamaged.

@@ -2,11 +2,30 @@
 
 #include <fcntl.h>
 
+#include <cstdlib>
+
 #include "base/text.h"
 #include "packer/interchange/archive_source.h"
+#include "packer/interchange/compressed_file.h"
 
 namespace packfs {
 namespace {
+
+// Zips and 7zs are read from their end, so one that comes through a pipe is first copied.
+Status make_seekable(ArchiveFile& file, Stream& pipe) {
+  if (file.start) return {};
+  const char* variable = std::getenv("TMPDIR");
+  const std::string folder = variable != nullptr ? variable : "/var/tmp";
+  Descriptor copy(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  if (!copy) return fail_errno("keep a copy of it in", folder);
+  while (!TRY(pipe.at_end())) {
+    TRY(write_all(copy.get(), TRY(pipe.take(UINT64_MAX)), "a copy of it in " + folder));
+  }
+  if (::fstat(copy.get(), &file.status) != 0) return fail(errno);
+  file.descriptor = std::move(copy);
+  file.start = 0;
+  return {};
+}
 
 OpenedSource recognise(ArchiveFile file) {
   const int descriptor = file.descriptor.get();
@@ -21,8 +40,26 @@ OpenedSource recognise(ArchiveFile file) {
   bytes->interrupted = file.options.interrupted;
   const std::string_view start = TRY(bytes->peek());
   if (start.empty()) return fail(kDamaged, "it is empty");
-  const auto open = starts_sequence_file(start) ? open_sequence_file : open_tar_or_zip;
-  return open(std::move(file), std::move(meter), std::move(bytes));
+  if (starts_sequence_file(start)) {
+    return open_sequence_file(std::move(file), std::move(meter), std::move(bytes));
+  }
+  if (TRY(starts_tar(*bytes)) || is_compressed_file(start)) {
+    return open_tar(std::move(file), std::move(meter), std::move(bytes));
+  }
+  if (start.starts_with("7z\xbc\xaf\x27\x1c")) {
+    TRY(make_seekable(file, *bytes));
+    return open_seven_zip(std::move(file));
+  }
+  // Whatever else it starts with may be a program that extracts a zip.
+  const bool starts_zip = start.starts_with("PK\3\4");
+  // An endless pipe of something else must not fill the disk.
+  if (!file.start && !start.starts_with("PK") && start.find("PK\3\4") == start.npos) {
+    return unknown_format();
+  }
+  TRY(make_seekable(file, *bytes));
+  if (auto zip = TRY(open_zip(file))) return zip;
+  if (!starts_zip) return unknown_format();
+  return fail(kDamaged, "it is truncated or damaged: the list of files that ends a zip is missing");
 }
 
 }  // namespace

@@ -11,13 +11,16 @@ struct ArchiveOptions {
   // An archive fails with EFBIG once it has given 256 MiB plus this many times the bytes read from
   // it. Each item counts as 512 bytes, holes as nothing. 0 means no limit.
   uint64_t max_expansion = 500;
+  // The charset, as iconv calls it, of the names in a tar and of those in a zip that it does not
+  // mark as UTF-8. If empty, their bytes are kept.
+  std::string names_from;
   // Asked now and then while a pipe gives nothing. If so, reading fails with ECANCELED.
   std::function<bool()> interrupted;
 };
 
-// Reads a tar, a zip, a HAR, a SequenceFile or a folder of them, recognised by content. Null for a
-// directory that is none of these. What a format does not record is taken from the archive's own
-// file (mtime) or is the caller's (owner), with usual modes (docs/formats.md). Archives are
+// Reads a tar, a zip, a 7z, a HAR, a SequenceFile or a folder of them, recognised by content. Null
+// for a directory that is none of these. What a format does not record is taken from the archive's
+// own file (mtime) or is the caller's (owner), with usual modes (docs/formats.md). Archives are
 // untrusted: a name that leads outside is an item with a problem, and memory is bounded whatever
 // they claim.
 Result<std::unique_ptr<Source>> open_archive(const std::string& path,

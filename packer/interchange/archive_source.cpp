@@ -1,10 +1,17 @@
 #include "packer/interchange/archive_source.h"
 
+#include "base/coding.h"
 #include "base/text.h"
+#include "packer/interchange/codecs.h"
 
 namespace packfs {
 
 Result<std::optional<Item>> ArchiveSource::next() {
+  if (!reports_.empty()) {
+    Item report = std::move(reports_.front());
+    reports_.pop_front();
+    return report;
+  }
   const Status allowed = meter_->count_given(Meter::kItemBytes);
   auto item = allowed ? next_item() : fail(allowed.error());
   if (!item) item.error().message.insert(0, fmt::format("cannot read {}: ", file_.name));
@@ -30,6 +37,29 @@ Item ArchiveSource::item_named(std::string_view name, uint32_t type) const {
           .gid = gid,
           .atime = time,
           .mtime = time};
+}
+
+Result<std::string> ArchiveSource::converted_name(const std::string& name) const {
+  const std::string& charset = file_.options.names_from;
+  if (charset.empty()) return name;
+  auto converted = to_utf8(name, charset.c_str());
+  if (!converted) return fail(EILSEQ, "'{}' is not valid {}", printable(name), printable(charset));
+  return converted;
+}
+
+void ArchiveSource::report_later(const Item& item, std::string problem) {
+  reports_.push_back(problem_item(item.path, std::move(problem)));
+}
+
+void ArchiveSource::expect_once(const Item& item) {
+  const auto [earlier, is_new] = is_folder_.try_emplace(checksum(item.path), S_ISDIR(item.mode));
+  if (is_new || (earlier->second && S_ISDIR(item.mode))) return;
+  earlier->second = S_ISDIR(item.mode);
+  report_later(item, "two members of the archive have this name, and only one can be kept");
+}
+
+Failure unknown_format() {
+  return fail(ENOTSUP, "it is not a tar, a zip, a 7z or a SequenceFile, or its start is damaged");
 }
 
 Item problem_item(std::string_view name, std::string problem) {

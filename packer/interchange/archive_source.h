@@ -4,6 +4,8 @@
 
 #include <sys/stat.h>
 
+#include <deque>
+#include <unordered_map>
 #include <vector>
 
 #include "packer/interchange/stream.h"
@@ -18,6 +20,7 @@ struct ArchiveFile {
   std::optional<uint64_t> start;  // nothing for a pipe
 
   uint64_t size() const { return S_ISREG(status.st_mode) ? status.st_size - start.value_or(0) : 0; }
+  FileRange range() const { return {descriptor.get(), start.value_or(0), size()}; }
 };
 
 // Names the archive in every failure.
@@ -34,6 +37,15 @@ class ArchiveSource : public Source {
   // An item of that type, with all that a format may not record; or with a problem, if `name` as
   // the archive has it cannot be a path.
   Item item_named(std::string_view name, uint32_t type) const;
+  // As ArchiveOptions::names_from asks.
+  Result<std::string> converted_name(const std::string& name) const;
+  // For a problem that does not cost the item: it follows as an item of its own.
+  void report_later(const Item& item, std::string problem);
+  // Reports it later if an earlier item that was passed here has its path, unless both are folders.
+  void expect_once(const Item& item);
+
+  const ArchiveOptions& options() const { return file_.options; }
+  FileRange range() const { return file_.range(); }
   int descriptor() const { return file_.descriptor.get(); }
   Meter& meter() { return *meter_; }
 
@@ -43,8 +55,11 @@ class ArchiveSource : public Source {
 
   ArchiveFile file_;
   std::unique_ptr<Meter> meter_;
+  std::deque<Item> reports_;
+  std::unordered_map<uint64_t, bool> is_folder_;  // by the checksum of the path
 };
 
+Failure unknown_format();
 Item problem_item(std::string_view name, std::string problem);
 // As Item::path wants it. Fails with EINVAL for a name with ".." or NUL.
 Result<std::string> relative_path(std::string_view name);
@@ -54,12 +69,17 @@ std::optional<std::string> unescape(std::string_view text);
 using OpenedSource = Result<std::unique_ptr<Source>>;
 
 // `bytes` reads the file, and counts on `meter`.
-OpenedSource open_tar_or_zip(ArchiveFile file, std::unique_ptr<Meter> meter,
-                             std::unique_ptr<Stream> bytes);
+Result<bool> starts_tar(Stream& bytes);
+// It may be compressed.
+OpenedSource open_tar(ArchiveFile file, std::unique_ptr<Meter> meter,
+                      std::unique_ptr<Stream> bytes);
 bool starts_sequence_file(std::string_view bytes);
 OpenedSource open_sequence_file(ArchiveFile file, std::unique_ptr<Meter> meter,
                                 std::unique_ptr<Stream> bytes);
-// These give null, and leave `folder` as it is, if it is something else.
+// `file` is no pipe.
+OpenedSource open_seven_zip(ArchiveFile file);
+// These give null, and leave their argument as it is, if it is something else.
+OpenedSource open_zip(ArchiveFile& file);
 OpenedSource open_har(ArchiveFile& folder);
 OpenedSource open_sequence_folder(ArchiveFile& folder);
 

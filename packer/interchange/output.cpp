@@ -116,13 +116,19 @@ Destination::~Destination() {
   std::error_code ignored;
   if (!staged_.empty()) fs::remove_all(staged_, ignored);
   if (!marked_) return;
-  for (const std::string& name : added_) ::unlinkat(descriptor(), name.c_str(), 0);
+  for (auto name = added_.rbegin(); name != added_.rend(); ++name) {
+    ::unlinkat(descriptor(), name->c_str(), name->ends_with('/') ? AT_REMOVEDIR : 0);
+  }
   fs::directory_iterator entry(path_, ignored);
   const bool only_marker = entry != fs::end(entry) && entry.increment(ignored) == fs::end(entry);
   if (only_marker) ::unlinkat(descriptor(), kMarker, 0);
 }
 
 Result<Output> Destination::add_file(const std::string& name) {
+  for (size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
+    const std::string folder = name.substr(0, end + 1);
+    if (::mkdirat(descriptor(), folder.c_str(), 0777) == 0) added_.push_back(folder);
+  }
   Descriptor file(::openat(descriptor(), name.c_str(), kNewFile, 0666));
   if (!file) return fail_errno("create", printable(path_ + "/" + name));
   added_.push_back(name);

@@ -43,7 +43,7 @@ class Destination {
   const std::string& path() const { return path_; }
   // Of the file or the folder.
   int descriptor() const { return descriptor_.get(); }
-  // A new file in the folder, open for reading too.
+  // A new file in the folder or below it, open for reading too. Missing folders are made.
   Result<Output> add_file(const std::string& name);
   // Makes it durable, and then gives it its name.
   Status publish();

@@ -22,10 +22,18 @@ bool Losses::flatten(const Item& item, const Body& body) {
   return true;
 }
 
+Status Parts::move_to(const std::string& subfolder) {
+  if (subfolder == subfolder_) return {};
+  TRY(flush());
+  current_.reset();
+  subfolder_ = subfolder;
+  return {};
+}
+
 Result<Output*> Parts::place(uint64_t file_bytes, uint64_t stored_bytes, std::string_view suffix) {
   if (!current_ || is_full(file_bytes, stored_bytes)) {
     TRY(flush());
-    current_ = TRY(folder_.add_file(fmt::format("part-{:05}{}", count_++, suffix)));
+    current_ = TRY(folder_.add_file(fmt::format("{}part-{:05}{}", subfolder_, count_++, suffix)));
   }
   ++files_;
   bytes_ += file_bytes;
@@ -34,7 +42,7 @@ Result<Output*> Parts::place(uint64_t file_bytes, uint64_t stored_bytes, std::st
 
 bool Parts::is_full(uint64_t file_bytes, uint64_t stored_bytes) const {
   if (plan_.parts == 0) return current_->size() + stored_bytes > plan_.part_bytes;
-  if (count_ == plan_.parts) return false;
+  if (count_ >= plan_.parts) return false;
   if (plan_.files - files_ <= plan_.parts - count_) return true;
   // Each file weighs a byte more, so that empty ones are spread too.
   const auto middle =

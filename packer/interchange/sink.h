@@ -67,6 +67,8 @@ class Parts {
  public:
   Parts(Destination& folder, const PartPlan& plan) : folder_(folder), plan_(plan) {}
 
+  // Ends the current part if it lies in another folder than this one: "", or a path and a slash.
+  Status move_to(const std::string& subfolder);
   // The part for a file of `file_bytes` that takes `stored_bytes` there. A new one is empty.
   Result<Output*> place(uint64_t file_bytes, uint64_t stored_bytes, std::string_view suffix);
   uint64_t count() const { return count_; }
@@ -77,6 +79,7 @@ class Parts {
 
   Destination& folder_;
   PartPlan plan_;
+  std::string subfolder_;
   std::optional<Output> current_;
   uint64_t count_ = 0;
   uint64_t files_ = 0;
@@ -91,8 +94,6 @@ Result<std::unique_ptr<Sink>> har_sink(Destination& folder, Losses& losses);
 std::unique_ptr<Sink> sequence_sink(Destination& folder, const PartPlan& plan, Losses& losses);
 std::unique_ptr<Sink> text_sink(Destination& folder, const PartPlan& plan, Losses& losses);
 
-// Whether text_sink passes over it, as Hadoop would: _SUCCESS, .crc files, all below _temporary.
-bool is_hidden(std::string_view path);
 // Whether a name is that of a tar, compressed or not.
 bool has_tar_suffix(std::string_view name);
 

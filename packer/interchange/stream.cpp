@@ -33,6 +33,17 @@ Source::Position Meter::position() const {
 
 Failure cut_short() { return fail(kDamaged, "it is truncated: the data ends too early"); }
 
+Failure must_be_unpacked(std::string_view feature, std::string_view command) {
+  return fail(ENOTSUP,
+              "it {}, which packfs cannot read; unpack the archive with '{} ARCHIVE' in an "
+              "empty directory, and import that",
+              feature, command);
+}
+
+Result<std::string> FileRange::read(uint64_t offset, uint64_t count, Meter& meter) const {
+  return FileStream(descriptor, start + offset, meter, count).take_exactly(count);
+}
+
 Result<std::string_view> Stream::peek() {
   if (ready_ && ready_->empty()) ready_ = fill();
   return TRY(ready_).substr(0, 4 * kMiB);
@@ -49,6 +60,12 @@ Result<std::string_view> Stream::take_some(uint64_t most) {
   if (most == 0) return std::string_view();
   if (TRY(at_end())) return cut_short();
   return take(most);
+}
+
+Result<std::string> Stream::take_up_to(uint64_t count) {
+  std::string bytes;
+  while (bytes.size() < count && !TRY(at_end())) bytes += TRY(take(count - bytes.size()));
+  return bytes;
 }
 
 Result<std::string> Stream::take_exactly(uint64_t count) {

@@ -38,6 +38,8 @@ class Stream {
   // What comes next, without taking it. Empty only at the end.
   Result<std::string_view> peek();
   Result<std::string_view> take(uint64_t most);
+  // Fewer only at the end.
+  Result<std::string> take_up_to(uint64_t count);
   // These fail with kDamaged if the bytes end first.
   Result<std::string_view> take_some(uint64_t most);
   Result<std::string> take_exactly(uint64_t count);
@@ -56,6 +58,18 @@ class Stream {
 };
 
 Failure cut_short();
+// "it FEATURE", and that `command` can unpack it.
+Failure must_be_unpacked(std::string_view feature, std::string_view command);
+
+// Part of a file whose descriptor stays the caller's.
+struct FileRange {
+  int descriptor = -1;
+  uint64_t start = 0;
+  uint64_t size = 0;
+
+  // From `offset` within the range. Fails with kDamaged if the file ends first.
+  Result<std::string> read(uint64_t offset, uint64_t count, Meter& meter) const;
+};
 
 // Reads a descriptor that stays the caller's. Only the last piece is small, even from a pipe.
 class FileStream final : public Stream {

@@ -1,13 +1,19 @@
-// Writes a pax tar through libarchive.
+// Writes a pax tar as GNU tar would. libarchive only compresses it: its own headers misstate times
+// before 1970 and the names of xattrs.
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 #include "index/tree/acl.h"
-#include "packer/interchange/libarchive.h"
+#include "packer/format/tar_header.h"
+#include "packer/interchange/acl_text.h"
+#include "packer/interchange/libarchive_reader.h"
 #include "packer/interchange/sink.h"
+#include "packer/interchange/tar_fields.h"
 
 namespace packfs {
 namespace {
@@ -22,43 +28,67 @@ const std::array<Compression, 5> kCompressions{{{".gz", ".tgz", archive_write_ad
                                                 {".zst", ".tzst", archive_write_add_filter_zstd},
                                                 {".lz4", ".tlz4", archive_write_add_filter_lz4}}};
 
-void add_acl(archive_entry* entry, int type, std::string_view xattr) {
-  Decoder in(xattr);
-  in.fixed(4);
-  while (!in.rest().empty()) {
-    const auto* tag = std::ranges::find(kAclTags, in.fixed(2), &AclTag::in_xattr);
-    const auto rights = static_cast<int>(in.fixed(2));
-    const auto id = static_cast<int>(in.fixed(4));
-    if (tag == kAclTags.end()) continue;
-    archive_entry_acl_add_entry(entry, type, rights, tag->in_archive, id, nullptr);
-  }
-}
-
-void describe(archive_entry* entry, const Item& item, const Body& body) {
-  archive_entry_copy_pathname(entry, item.path.empty() ? "." : item.path.c_str());
-  archive_entry_set_mode(entry, item.mode);
-  archive_entry_set_uid(entry, item.uid);
-  archive_entry_set_gid(entry, item.gid);
-  archive_entry_set_atime(entry, item.atime.seconds, item.atime.nanos);
-  archive_entry_set_mtime(entry, item.mtime.seconds, item.mtime.nanos);
-  archive_entry_set_size(entry, item.link_to ? 0 : static_cast<int64_t>(item.size));
-  if (item.link_to) return archive_entry_copy_hardlink(entry, item.link_to->c_str());
-  if (S_ISLNK(item.mode)) archive_entry_copy_symlink(entry, item.target.c_str());
-  archive_entry_set_rdev(entry, item.device);
+std::string xattr_records(const Item& item) {
+  std::string records;
   for (const auto& [name, value] : item.xattrs) {
-    if (name == kAccessAcl) {
-      add_acl(entry, ARCHIVE_ENTRY_ACL_TYPE_ACCESS, value);
-    } else if (name == kDefaultAcl) {
-      add_acl(entry, ARCHIVE_ENTRY_ACL_TYPE_DEFAULT, value);
+    if (name == kAccessAcl || name == kDefaultAcl) {
+      records += encode_pax_record(name == kAccessAcl ? "SCHILY.acl.access" : "SCHILY.acl.default",
+                                   acl_to_text(value));
     } else {
-      archive_entry_xattr_add_entry(entry, name.c_str(), value.data(), value.size());
+      records += encode_pax_record("SCHILY.xattr." + escape_pax_key(name), value);
     }
   }
-  // libarchive drops a map that shows no hole.
-  if (body.data.empty() && item.size > 0) archive_entry_sparse_add_entry(entry, item.size, 0);
+  return records;
+}
+
+// As in GNU's sparse format 1.0, where it precedes the data.
+std::string map_of_holes(const Item& item, const Body& body) {
+  std::string map = fmt::format("{}\n", body.data.size() + 1);
   for (const Body::Range& range : body.data) {
-    archive_entry_sparse_add_entry(entry, range.from, range.until - range.from);
+    map += fmt::format("{}\n{}\n", range.from, range.until - range.from);
   }
+  map += fmt::format("{}\n0\n", item.size);
+  return map.append(tar_padding(map.size()), '\0');
+}
+
+// GNU tar reads each range of a sparse file from a new block, so all but the last fill theirs.
+Body in_whole_blocks(const Body& body, uint64_t size) {
+  Body widened{.copy = body.copy};
+  for (const Body::Range& range : body.data) {
+    const uint64_t from = range.from - range.from % kTarBlockBytes;
+    if (widened.data.empty() || widened.data.back().until < from) widened.data.push_back({from});
+    widened.data.back().until = std::min(size, range.until + tar_padding(range.until));
+  }
+  return widened;
+}
+
+// All that precedes the `data_bytes` of an item.
+std::string encode_headers(const Item& item, const Body& body, uint64_t data_bytes) {
+  TarHeader header{.path = item.path.empty() ? "." : item.path,
+                   .mode = item.mode,
+                   .uid = item.uid,
+                   .gid = item.gid,
+                   .mtime_seconds = item.mtime.seconds,
+                   .size = data_bytes,
+                   .device = item.device,
+                   .target = item.link_to.value_or(item.target),
+                   .hard_link = item.link_to.has_value()};
+  if (S_ISDIR(item.mode)) header.path += '/';
+  std::string records = encode_pax_record("atime", format_pax_time(item.atime)) +
+                        encode_pax_record("mtime", format_pax_time(item.mtime));
+  if (item.link_to) return encode_tar_header(header, records);
+  records += xattr_records(item);
+  if (data_bytes == item.size) return encode_tar_header(header, records);
+
+  records += encode_pax_record("GNU.sparse.major", "1") +
+             encode_pax_record("GNU.sparse.minor", "0") +
+             encode_pax_record("GNU.sparse.name", item.path) +
+             encode_pax_record("GNU.sparse.realsize", std::to_string(item.size));
+  // A reader that knows no holes must not take the map for the file.
+  header.path = fmt::format("GNUSparseFile.0/{}", base_name(item.path).substr(0, 80));
+  const std::string map = map_of_holes(item, body);
+  header.size += map.size();
+  return encode_tar_header(header, records) + map;
 }
 
 class TarSink final : public Sink {
@@ -87,10 +117,13 @@ class TarSink final : public Sink {
         TRY(check(each.add(handle_)));
       }
     }
-    TRY(check(archive_write_set_format_pax(handle_)));
-    TRY(check(archive_write_set_format_option(handle_, "pax", "xattrheader", "SCHILY")));
+    TRY(check(archive_write_set_format_raw(handle_)));
     TRY(check(archive_write_set_bytes_per_block(handle_, 0)));
-    return check(archive_write_open(handle_, this, nullptr, emit, nullptr));
+    TRY(check(archive_write_open(handle_, this, nullptr, emit, nullptr)));
+    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> whole(archive_entry_new(),
+                                                                              archive_entry_free);
+    archive_entry_set_filetype(whole.get(), AE_IFREG);
+    return check(archive_write_header(handle_, whole.get()));
   }
 
   Status add(const Item& item, const Body& body) override {
@@ -98,32 +131,34 @@ class TarSink final : public Sink {
       losses_.add("sockets", item.path);
       return {};
     }
-    const NameLocale locale(true);
-    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
-                                                                              archive_entry_free);
-    describe(entry.get(), item, body);
-    const int code = archive_write_header(handle_, entry.get());
-    // It warns of a name that is not UTF-8, which it writes as it is.
-    if (code != ARCHIVE_WARN || !written_) TRY(check(code));
-    if (S_ISREG(item.mode) && !item.link_to) {
-      owed_bytes_ = body.data.empty() ? 0 : body.data.back().until;
-      TRY(body.copy({0, item.size}, [&](std::string_view bytes) {
-        owed_bytes_ -= std::min(owed_bytes_, bytes.size());
-        const auto taken = archive_write_data(handle_, bytes.data(), bytes.size());
-        return check(taken < 0 ? ARCHIVE_FATAL : ARCHIVE_OK);
+    const Body stored = item.link_to ? Body() : in_whole_blocks(body, item.size);
+    for (const Body::Range& range : stored.data) owed_bytes_ += range.until - range.from;
+    const uint64_t padding = tar_padding(owed_bytes_);
+    TRY(write(encode_headers(item, stored, owed_bytes_)));
+    for (const Body::Range& range : stored.data) {
+      TRY(body.copy(range, [&](std::string_view bytes) {
+        owed_bytes_ -= bytes.size();
+        return write(bytes);
       }));
     }
-    return check(archive_write_finish_entry(handle_));
+    return write(std::string(padding, '\0'));
   }
 
   Status finish(bool /*whole*/) override {
     finished_ = true;
+    TRY(write(std::string(2 * kTarBlockBytes, '\0')));
     TRY(check(archive_write_close(handle_)));
     TRY(output_.flush());
     return file_.publish();
   }
 
  private:
+  Status write(std::string_view bytes) {
+    if (bytes.empty()) return {};
+    return check(archive_write_data(handle_, bytes.data(), bytes.size()) < 0 ? ARCHIVE_FATAL
+                                                                             : ARCHIVE_OK);
+  }
+
   static la_ssize_t emit(archive* /*handle*/, void* self, const void* bytes, size_t size) {
     TarSink& sink = *static_cast<TarSink*>(self);
     if (sink.written_) sink.written_ = sink.output_.write({static_cast<const char*>(bytes), size});
@@ -142,7 +177,7 @@ class TarSink final : public Sink {
   Output output_;
   Status written_;
   archive* handle_ = archive_write_new();
-  uint64_t owed_bytes_ = 0;  // up to the current member's last data
+  uint64_t owed_bytes_ = 0;  // of the current member's data
   bool finished_ = false;
 };
 

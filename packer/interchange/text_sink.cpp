@@ -30,6 +30,15 @@ std::string describe(const std::string& path, const TextTable& table) {
                      table.columns.empty() ? "(JSON Lines)" : printable(shown));
 }
 
+// The folders named KEY=VALUE on a file's path, which Spark and Hive read as columns.
+std::string partition_of(std::string_view path) {
+  std::string folders;
+  for (const std::string_view name : split(directory_of(path), '/')) {
+    if (name.find('=', 1) != std::string_view::npos) folders.append(name) += '/';
+  }
+  return folders;
+}
+
 class TextSink final : public Sink {
  public:
   TextSink(Destination& folder, const PartPlan& plan, Losses& losses)
@@ -37,10 +46,6 @@ class TextSink final : public Sink {
 
   Status add(const Item& item, const Body& body) override {
     if (S_ISDIR(item.mode) || !losses_.flatten(item, body)) return {};
-    if (is_hidden(item.path)) {
-      losses_.add("files that Hadoop hides, under a name that starts with _ or .", item.path);
-      return {};
-    }
     if (item.size > kMaxFileBytes)
       return fail(kLeftOut, "it is over 256 MiB, and needs no merging");
     std::string bytes;
@@ -82,6 +87,7 @@ class TextSink final : public Sink {
     const char* suffix = table.columns.empty()     ? ".jsonl"
                          : table.delimiter == "\t" ? ".tsv"
                                                    : ".csv";
+    TRY(parts_.move_to(partition_of(item.path)));
     Output& part = *TRY(parts_.place(item.size, table.rows.size(), suffix));
     if (part.size() == 0) TRY(part.write(first_->header));
     return part.write(table.rows);
@@ -96,14 +102,6 @@ class TextSink final : public Sink {
 };
 
 }  // namespace
-
-bool is_hidden(std::string_view path) {
-  for (const std::string_view name : split(path, '/')) {
-    if (name.starts_with('.')) return true;
-    if (name.starts_with('_') && name.find('=') == std::string_view::npos) return true;
-  }
-  return false;
-}
 
 std::unique_ptr<Sink> text_sink(Destination& folder, const PartPlan& plan, Losses& losses) {
   return std::make_unique<TextSink>(folder, plan, losses);

@@ -1,6 +1,7 @@
 #include "packer/transfer/export.h"
 
 #include "base/text.h"
+#include "packer/history/path_filter.h"
 
 namespace packfs {
 namespace {
@@ -15,7 +16,9 @@ class Exporter {
         tree_(source.tree()),
         options_(options),
         progress_(progress),
-        left_out_(left_out) {}
+        left_out_(left_out) {
+    finished_.exclude_temporary();
+  }
 
   Result<Exported> run() {
     start_ = TRY(source_.find(options_.path, true));
@@ -25,6 +28,10 @@ class Exporter {
     const auto sink = TRY(open_sink(*destination));
     TRY(walk([&](const std::string& path, const Inode& inode) -> Result<bool> {
       TRY(advance(0));
+      if (is_passed_over(path, inode)) {
+        result_.losses.add("files that are hidden or unfinished, such as _SUCCESS and *.tmp", path);
+        return true;
+      }
       const Status added = add(*sink, path, inode);
       if (added) return true;
       if (added.error().code != kLeftOut) return fail(added.error());
@@ -56,6 +63,15 @@ class Exporter {
     return {};
   }
 
+  // Merged text has no names, so nobody could tell the rows of such files from the others.
+  bool is_passed_over(const std::string& path, const Inode& inode) const {
+    if (options_.format != ExportFormat::kText || inode.is_directory()) return false;
+    for (const std::string_view name : split(path, '/')) {
+      if (name.starts_with('_') && name.find('=') == std::string_view::npos) return true;
+    }
+    return !finished_.accepts(path, false);
+  }
+
   Result<std::unique_ptr<Sink>> open_sink(Destination& destination) {
     switch (options_.format) {
       case ExportFormat::kTar:
@@ -76,9 +92,7 @@ class Exporter {
     if (plan.parts == 0) return plan;
     TRY(walk([&](const std::string& path, const Inode& inode) -> Result<bool> {
       TRY(progress_("measuring", plan.bytes, 0));
-      if (!inode.is_file() || (options_.format == ExportFormat::kText && is_hidden(path))) {
-        return true;
-      }
+      if (!inode.is_file() || is_passed_over(path, inode)) return true;
       ++plan.files;
       plan.bytes += inode.size;
       return true;
@@ -164,6 +178,7 @@ class Exporter {
   const ExportOptions& options_;
   const Progress& progress_;
   const LeftOut& left_out_;
+  PathFilter finished_;
   FixedTree::Found start_;
   std::unordered_map<Ino, Linked> linked_;  // files with names still to come
   std::string held_;

@@ -171,8 +171,8 @@ def test_a_tar_cut_at_any_block_is_reported(load):
 
 def test_the_checksum_of_gzip_counts(load):
     out, said = load(flipped(gzip.compress(TAR, compresslevel=0), 700), status=1)
-    assert "gzip data is damaged" in said
-    assert not read_files(out)
+    assert "gzip data is damaged" in said and "may be wrong" in said
+    assert len(read_files(out).items() & FILES.items()) == len(FILES) - 1
 
 
 def test_ordinary_oddities_of_tars(load):
@@ -222,7 +222,8 @@ def test_a_unix_zip_keeps_modes_links_and_names(load, work, piped):
 @pytest.mark.parametrize("system", [0, 10])
 def test_a_zip_from_windows(load, system):
     files = {"a\\b.txt": b"1", "a\\报告.txt": b"2", "caf#\\": b"", "caf#\\menu": b"3", "e\\": b""}
-    out, _ = load(zip_of(files, system).replace(b"caf#", "café".encode("cp437")))
+    archive = zip_of(files, system).replace(b"caf#", "café".encode("cp437"))
+    out, _ = load(archive, "--names-from", "CP437")
     assert read_files(out) == {"a/b.txt": b"1", "a/报告.txt": b"2", "café/menu": b"3"}
     assert (out / "e").stat().st_mode & stat.S_IXUSR and (out / "e").is_dir()
 

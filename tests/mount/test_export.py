@@ -260,7 +260,7 @@ def test_csv_files_merge_under_one_header_a_part(store_of, work):
         lf.replace("id,note", '\n"id","note"').encode(),
         *(plain.replace("\n", end).replace("<>", "\r\n").encode() for end in ["\r\n", "\r"]),
     ]
-    files = {f"day={number}/rows.csv": data for number, data in enumerate(forms)}
+    files = {f"{number}/rows.csv": data for number, data in enumerate(forms)}
     extras = {"_SUCCESS": b"", ".a.crc": b"\0", "empty.csv": b"", "only-header.CSV": b"id,note"}
     export(store_of(files | extras), work / "out", "--format", "text", "--parts", 3)
     parts = read_files(work / "out")
@@ -271,6 +271,27 @@ def test_csv_files_merge_under_one_header_a_part(store_of, work):
         assert header == ["id", "note"]
         rows += rest
     assert rows == [["1", 'two\r\nlines, "quoted"'], ["2", '5" é']] * len(forms)
+
+
+def test_merged_text_keeps_partitions_and_passes_over_unfinished_files(store_of, work):
+    names = ["e/day=1/a.json", "e/day=1/b.json", "e/day=1/c.json.tmp", "e/day=2/h=3/x/d.json"]
+    export(store_of(dict.fromkeys(names, b"{}")), work / "out.jsonl")
+    parts = read_files(work / "out.jsonl")
+    found = sorted((os.path.dirname(name), data) for name, data in parts.items())
+    assert found == [("day=1", b"{}\n{}\n"), ("day=2/h=3", b"{}\n")]
+
+
+def test_the_recipe_without_packfs_follows_no_old_link(store_of, work):
+    page = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    recipe = page.split("## Without packfs")[1].split("```sh")[1].split("```")[0]
+    for name in "tree", "elsewhere":
+        (work / name).mkdir()
+    (work / "tree/data").symlink_to(work / "elsewhere")
+    store_of(None)
+    (work / "tree/data").unlink()
+    store_of({"data/a": b"1"})
+    run("bash", "-ec", recipe, cwd=work)
+    assert read_files(work / "out") == {"data/a": b"1"} and not os.listdir(work / "elsewhere")
 
 
 def test_json_lines_merge(store_of, work):

@@ -5,6 +5,7 @@
 #include "fusefs/mountpoint.h"
 #include "packer/history/path_filter.h"
 #include "packer/interchange/archive.h"
+#include "packer/interchange/codecs.h"
 #include "packer/interchange/source_adapters.h"
 
 namespace packfs {
@@ -56,6 +57,15 @@ Result<ArchiveOptions> archive_options(const Arguments& arguments, Console& cons
   ArchiveOptions options{.interrupted = [&console] { return console.interrupted(); }};
   if (arguments.has("--max-expansion"))
     options.max_expansion = TRY(as_usage(parse_number(arguments.get("--max-expansion"))));
+  options.names_from = arguments.get("--names-from");
+  // With a suffix such as //IGNORE, iconv would change names silently.
+  if (arguments.has("--names-from") &&
+      (options.names_from.empty() || options.names_from.find('/') != std::string::npos ||
+       !to_utf8("", options.names_from.c_str()))) {
+    return fail(kWrongUsage,
+                "'{}' is not a charset such as CP932, GBK or CP437; iconv -l lists them",
+                printable(options.names_from));
+  }
   return options;
 }
 
@@ -64,23 +74,25 @@ Result<ArchiveOptions> archive_options(const Arguments& arguments, Console& cons
 std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
   using enum Parameter::Kind;
   std::vector<Parameter> all{
-      {kRequired, "SOURCE", "a directory, tar, zip, HAR or SequenceFiles; - is standard input", "",
-       true},
+      {kRequired, "SOURCE", "a directory, tar, zip, 7z, HAR or SequenceFiles; - is standard input",
+       "", true},
       kTarget};
   all.insert(all.end(), own.begin(), own.end());
-  all.insert(all.end(),
-             {{kOption, "--into", "the directory of the store that stands for SOURCE", "PATH"},
-              {kOption, "--include", "only the files that match", "PATTERN"},
-              {kOption, "--exclude", "nothing that matches", "PATTERN"},
-              kOneFileSystem,
-              {kFlag, "--as-directory", "take a HAR or a folder of SequenceFiles as plain files"},
-              {kOption, "--max-expansion",
-               "refuse an archive that unpacks to over N times its size (500; 0 for any)", "N"},
-              {kOption, "--failures", "list what fails here, not in the store's failures.txt",
-               "FILE", true},
-              {kOption, "--retry", "only what this list of failures names", "FILE", true},
-              kRemoveSource,
-              kJson});
+  all.insert(
+      all.end(),
+      {{kOption, "--into", "the directory of the store that stands for SOURCE", "PATH"},
+       {kOption, "--include", "only the files that match", "PATTERN"},
+       {kOption, "--exclude", "nothing that matches", "PATTERN"},
+       kOneFileSystem,
+       {kFlag, "--as-directory", "take a HAR or a folder of SequenceFiles as plain files"},
+       {kOption, "--names-from", "convert the names in a zip or tar from this to UTF-8", "CHARSET"},
+       {kOption, "--max-expansion",
+        "refuse an archive that unpacks to over N times its size (500; 0 for any)", "N"},
+       {kOption, "--failures", "list what fails here, not in the store's failures.txt", "FILE",
+        true},
+       {kOption, "--retry", "only what this list of failures names", "FILE", true},
+       kRemoveSource,
+       kJson});
   return all;
 }
 
@@ -107,6 +119,9 @@ Result<int> check_source(const Arguments& arguments, Console& console, const Run
     return fail(
         kWrongUsage,
         "--remove-source is for a plain directory; delete an archive yourself once it is verified");
+  }
+  if (arguments.has("--names-from") && S_ISDIR(status.st_mode)) {
+    return fail(kWrongUsage, "--names-from is for a zip or a tar, not for a directory");
   }
   Arguments resolved = arguments;
   resolved.given.push_back({"SOURCE", source});
