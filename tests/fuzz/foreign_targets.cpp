@@ -1,4 +1,4 @@
-// Targets for the formats of other programs. tests/fixtures/hadoop makes a good corpus.
+// Targets for the formats of other programs.
 
 #include <sys/mman.h>
 #include <sys/stat.h>

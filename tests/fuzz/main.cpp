@@ -18,6 +18,7 @@ Target chosen_target() {
                                                    {"container", container},
                                                    {"har", har},
                                                    {"log", log},
+                                                   {"names", names},
                                                    {"records", records},
                                                    {"remote", remote},
                                                    {"settings", settings},

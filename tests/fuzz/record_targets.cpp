@@ -8,8 +8,11 @@
 #include "index/tree/change.h"
 #include "index/tree/commit_records.h"
 #include "index/tree/tree.h"
+#include "packer/format/container_format.h"
 #include "packer/format/feed_format.h"
+#include "packer/format/run_format.h"
 #include "packer/history/partition_date.h"
+#include "packer/interchange/acl_text.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/expect.h"
 #include "tests/support/tables.h"
@@ -54,6 +57,10 @@ void check_tree(const Table& table) {
 
 void acl(Input& input) {
   const std::string xattr = input.ConsumeRemainingBytesAsString();
+  Accounts accounts;
+  std::string unknown;
+  std::ignore = acl_from_text(xattr, accounts, unknown);
+  std::ignore = acl_to_text(xattr);
   auto parsed = Acl::parse(xattr);
   if (!parsed) return;
   require(parsed->serialize() == xattr, "an ACL is stored as it came");
@@ -80,6 +87,13 @@ void text(Input& input) {
   require(partition_end(typed).value_or(0) >= 0, "a partition ends after 1970");
 }
 
+void names(Input& input) {
+  const std::string name = input.ConsumeRemainingBytesAsString();
+  std::ignore = run_format::parse_name(name);
+  std::ignore = container_format::parse_name(name);
+  std::ignore = container_format::parse_part_path(name);
+}
+
 void records(Input& input) {
   const std::string bytes = input.ConsumeRemainingBytesAsString();
   check_record<Head>(bytes);
@@ -92,6 +106,7 @@ void records(Input& input) {
     const std::string stored = encode_inode(*inode);
     require(encode_inode(must(decode_inode(kFirstId, stored))) == stored, "an inode survives");
   }
+  std::ignore = decode_events(bytes);
   std::ignore = decode_entry(kFirstId, bytes);
   std::ignore = decode_name("name", bytes);
   std::ignore = keys::parse_history(std::string(keys::kHistory) + bytes);

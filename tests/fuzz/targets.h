@@ -15,6 +15,7 @@ void archive(Input& input);
 void container(Input& input);
 void har(Input& input);
 void log(Input& input);
+void names(Input& input);
 void records(Input& input);
 void remote(Input& input);
 void settings(Input& input);
