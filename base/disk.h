@@ -64,7 +64,9 @@ class Disk {
   virtual Result<std::shared_ptr<File>> open(const std::string& path, OpenMode mode) = 0;
   // Sorted by name.
   virtual Result<std::vector<DirectoryEntry>> list(const std::string& directory) = 0;
-  // Succeeds if the directory exists, and makes that one private too.
+  // Whether it is a symbolic link, which others have made.
+  virtual bool is_link(const std::string& /*path*/) { return false; }
+  // Succeeds if the directory exists, and makes that one private too, unless it is behind a link.
   virtual Status make_directory(const std::string& path) = 0;
   // Without `replace`, fails with EEXIST if `to` exists.
   virtual Status rename(const std::string& from, const std::string& to, bool replace) = 0;

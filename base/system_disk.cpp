@@ -135,11 +135,17 @@ class SystemDisk final : public Disk {
     return entries;
   }
 
+  bool is_link(const std::string& path) override {
+    struct stat status {};
+    return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
+  }
+
   Status make_directory(const std::string& path) override {
     if (mkdir(path.c_str(), 0700) == 0) {
       give_to_owner_of_parent(path);
     } else if (errno == EEXIST) {
-      chmod(path.c_str(), 0700);  // one that is not ours keeps its mode, and our files are private
+      // One that is not ours keeps its mode, and our files are private.
+      if (!is_link(path)) chmod(path.c_str(), 0700);
     } else {
       return fail_errno("create", path);
     }

@@ -55,7 +55,7 @@ Result<std::vector<Node>> PagePrefetcher::choose(Node node) {
   const auto later = std::ranges::upper_bound(entries, cookie, {}, &Entry::cookie);
   std::rotate(entries.begin(), later, entries.end());
   uint64_t bytes = 0;
-  for (const Inode& inode : TRY(at.tree().inodes(entries))) {
+  for (const Inode& inode : TRY(at.tree().children(parent, entries))) {
     if (inode.ino == at.ino || !inode.is_file() || inode.size == 0 ||
         inode.size > kLargestPushedBytes) {
       continue;

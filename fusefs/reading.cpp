@@ -29,8 +29,8 @@ Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char*
     inode = TRY(inode_of(fs, kReservedNode));
   } else {
     const NodeView at = TRY(fs.nodes.view(parent));
-    if (const auto entry = TRY(at.tree().find_entry(at.ino, name))) {
-      inode = TRY(at.shown(entry->ino));
+    if ((inode = TRY(at.tree().find_child(at.ino, name)))) {
+      inode->ino |= at.base;
       at.view.hold(inode->ino);
     }
   }
@@ -140,7 +140,7 @@ Status read_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, size_
     }
     std::vector<Entry> entries = TRY(tree.list(at.ino, after, size / kSmallestEntryBytes));
     std::erase_if(entries, [&](const Entry& entry) { return entry.cookie >= horizon; });
-    for (Inode& inode : TRY(tree.inodes(entries))) {
+    for (Inode& inode : TRY(tree.children(at.ino, entries))) {
       const Entry& entry = entries[sent.size()];
       inode.ino |= at.base;
       if (!add(entry.name.c_str(), entry_of(fs, inode), static_cast<off_t>(entry.cookie))) break;

@@ -130,13 +130,6 @@ Result<std::shared_ptr<Index>> Index::open(Disk& disk, const std::string& direct
   return index;
 }
 
-Status Index::destroy(Disk& disk, const std::string& directory) {
-  const auto files = disk.list(directory);
-  if (files.failed_with(ENOENT)) return {};
-  for (const DirectoryEntry& file : TRY(files)) TRY(disk.remove(directory + "/" + file.name));
-  return disk.sync_directory(directory);
-}
-
 std::shared_ptr<const Table> Index::snapshot() const {
   return std::make_shared<SnapshotTable>(shared_from_this());
 }

@@ -12,7 +12,6 @@ class Index : public std::enable_shared_from_this<Index> {
   // Creates an empty index if there is none. Fails with kDamaged if its files are bad.
   static Result<std::shared_ptr<Index>> open(Disk& disk, const std::string& directory,
                                              uint64_t cache_bytes);
-  static Status destroy(Disk& disk, const std::string& directory);
   ~Index();
 
   // The present state, unchanged by later writes. It keeps the index open.

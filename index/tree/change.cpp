@@ -1,5 +1,7 @@
 #include "index/tree/change.h"
 
+#include <bit>
+
 #include "index/tree/acl.h"
 #include "index/tree/tree_editor.h"
 
@@ -158,10 +160,7 @@ class Rules {
  private:
   static Status check_name(Ino parent, std::string_view name) {
     if (name.size() > kMaxNameBytes) return fail(ENAMETOOLONG);
-    if (name.empty() || name == "." || name == ".." ||
-        name.find_first_of(std::string_view("/\0", 2)) != std::string_view::npos) {
-      return fail(EINVAL);
-    }
+    if (!is_name(name)) return fail(EINVAL);
     if (parent == kRootIno && name == kReservedName) return fail(EPERM);
     return {};
   }
@@ -175,8 +174,12 @@ class Rules {
   // A directory cannot move below itself.
   Status check_outside(const Inode& moved, const Inode& destination) const {
     if (!moved.is_directory()) return {};
+    Ino landmark = 0;  // meeting it again is a circle
+    uint64_t steps = 0;
     for (Ino ino = destination.ino; ino != kRootIno; ino = TRY(tree_.inode(ino)).link.parent) {
       if (ino == moved.ino) return fail(EINVAL);
+      if (ino == landmark) return fail(kDamaged, "directory {} lies within itself", ino);
+      if (std::has_single_bit(++steps)) landmark = ino;
     }
     return {};
   }

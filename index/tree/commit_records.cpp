@@ -27,6 +27,18 @@ Result<Container> load_container(const Table& table, ContainerId id) {
   return fail(kDamaged, "the record of container {} is missing", id);
 }
 
+Result<std::set<CommitNumber>> protected_commits(const Table& table) {
+  std::set<CommitNumber> commits;
+  for (const Snapshot& snapshot : TRY(all_records<Snapshot>(table, keys::kSnapshots)))
+    commits.insert(snapshot.commit);
+  TRY(table.scan(keys::kDeferredFeed, [&](std::string_view key, auto) {
+    const CommitNumber number = keys::number_after(keys::kDeferredFeed, key);
+    commits.insert({number - 1, number});
+    return true;
+  }));
+  return commits;
+}
+
 Result<Extent> extent_in_record(std::string_view tree_key, std::string_view value) {
   if (value.empty()) return Extent{};
   const keys::TreeKey key = keys::parse_tree(tree_key);

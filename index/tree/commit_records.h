@@ -4,6 +4,7 @@
 // Only commits change them, and they have no past versions.
 
 #include <optional>
+#include <set>
 
 #include "index/table/table.h"
 #include "index/tree/keys.h"
@@ -126,6 +127,10 @@ Result<std::vector<T>> all_records(const Table& table, std::string_view prefix) 
 Result<Head> load_head(const Table& table);
 Result<Content> load_content(const Table& table, ContentId id);
 Result<Container> load_container(const Table& table, ContainerId id);
+
+// The commits whose trees must stay whatever the retention: those of snapshots, and those around a
+// commit whose feed is still to be worked out.
+Result<std::set<CommitNumber>> protected_commits(const Table& table);
 
 // The extent that a record of the tree holds; one with no content if it holds none.
 Result<Extent> extent_in_record(std::string_view tree_key, std::string_view value);

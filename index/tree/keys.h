@@ -15,6 +15,7 @@ inline constexpr std::string_view kContents = "c";
 inline constexpr std::string_view kFeed = "f";
 inline constexpr std::string_view kHistory = "h";
 inline constexpr std::string_view kCommits = "l";
+inline constexpr std::string_view kDeferredFeed = "m";
 inline constexpr std::string_view kExpiryRules = "r";
 inline constexpr std::string_view kSnapshots = "s";
 inline constexpr std::string_view kTree = "t";

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "index/tree/path.h"
+
 namespace packfs {
 namespace {
 
@@ -78,6 +81,12 @@ void code_inode(Coder& coder, InodeType& inode) {
   coder.same_or_plain(inode.atime.nanos, inode.ctime.nanos);
 }
 
+Result<Entry> with_sound_name(Entry entry) {
+  if (is_name(entry.name) && entry.name.size() <= kMaxNameBytes) return entry;
+  return fail(kDamaged, "an entry has the name '{}', which none can",
+              printable(entry.name.substr(0, kMaxNameBytes)));
+}
+
 }  // namespace
 
 Extent Extent::clipped(uint64_t from, uint64_t until) const {
@@ -114,7 +123,7 @@ Result<Entry> decode_entry(Cookie cookie, std::string_view body) {
   reader.relative(entry.ino, cookie);
   reader.plain(entry.name);
   TRY(reader.finish());
-  return entry;
+  return with_sound_name(std::move(entry));
 }
 
 std::string encode_name(const Entry& entry) {
@@ -130,7 +139,7 @@ Result<Entry> decode_name(std::string_view name, std::string_view body) {
   reader.plain(entry.cookie);
   reader.relative(entry.ino, entry.cookie);
   TRY(reader.finish());
-  return entry;
+  return with_sound_name(std::move(entry));
 }
 
 std::string stamp(CommitNumber born, std::string_view body) {

@@ -54,6 +54,7 @@ struct Link {
   Ino parent = 0;
   Cookie cookie = 0;
 
+  PACKFS_FIELDS(parent, cookie)
   auto operator<=>(const Link&) const = default;
 };
 

@@ -7,6 +7,20 @@ namespace packfs {
 
 using keys::Part;
 
+namespace {
+
+// With one way into each directory and none into the root, there is no circle.
+Result<Inode> checked(Ino directory, const Entry& entry, Result<Inode> inode) {
+  if (inode && (inode->ino == kRootIno ||
+                (inode->is_directory() && inode->link != Link{directory, entry.cookie}))) {
+    return fail(kDamaged, "the entry '{}' leads to a directory that lies elsewhere",
+                printable(entry.name));
+  }
+  return inode;
+}
+
+}  // namespace
+
 Result<Totals> Tree::totals() const {
   return decode<Totals>(unstamp(TRY(table_.get(keys::totals()))).body);
 }
@@ -54,37 +68,52 @@ Result<std::vector<Entry>> Tree::list(Ino directory, Cookie after, size_t limit)
   return entries;
 }
 
+Result<Inode> Tree::child(Ino directory, const Entry& entry) const {
+  return checked(directory, entry, inode(entry.ino));
+}
+
+Result<std::optional<Inode>> Tree::find_child(Ino directory, std::string_view name) const {
+  const auto entry = TRY(find_entry(directory, name));
+  if (!entry) return std::optional<Inode>();
+  return std::optional(TRY(child(directory, *entry)));
+}
+
 // Files made one after another have neighbouring records, and a step costs less than a look-up.
-Result<std::vector<Inode>> Tree::inodes(std::span<const Entry> entries) const {
+Result<std::vector<Inode>> Tree::children(Ino directory, std::span<const Entry> entries) const {
   constexpr uint64_t kMostSteps = 8;
   std::vector<Inode> found;
   found.reserve(entries.size());
   std::unique_ptr<Cursor> cursor;
+  bool may_step = true;
   for (const Entry& entry : entries) {
-    const std::string key = keys::inode(entry.ino);
     bool stepped = false;
-    if (!found.empty() && found.back().is_file() && entry.ino - found.back().ino - 1 < kMostSteps) {
+    if (may_step && !found.empty() && found.back().is_file() &&
+        entry.ino - found.back().ino - 1 < kMostSteps) {
+      const std::string key = keys::inode(entry.ino);
+      const bool fresh = !cursor;
       // Over 256 numbers only: in a past state, a step may pass over all the rest.
-      if (!cursor) cursor = table_.seek(std::string_view(key).substr(0, key.size() - 2), key);
+      if (fresh) cursor = table_.seek(std::string_view(key).substr(0, key.size() - 2), key);
       for (uint64_t steps = 0; !stepped && steps < kMostSteps && TRY(cursor->next()); ++steps) {
         stepped = cursor->key() == key;
       }
+      may_step = stepped || !fresh;
     }
     if (!stepped) cursor.reset();
-    found.push_back(
-        TRY(stepped ? decode_inode(entry.ino, unstamp(cursor->value()).body) : inode(entry.ino)));
+    found.push_back(TRY(checked(
+        directory, entry,
+        stepped ? decode_inode(entry.ino, unstamp(cursor->value()).body) : inode(entry.ino))));
   }
   return found;
 }
 
 Result<Inode> Tree::resolve(std::string_view path) const {
-  Ino ino = kRootIno;
+  Inode found = TRY(inode(kRootIno));
   for (const std::string_view name : split(path, '/')) {
-    const auto entry = TRY(find_entry(ino, name));
-    if (!entry) return fail(ENOENT, "there is no '{}' in the store", printable(path));
-    ino = entry->ino;
+    auto next = TRY(find_child(found.ino, name));
+    if (!next) return fail(ENOENT, "there is no '{}' in the store", printable(path));
+    found = std::move(*next);
   }
-  return inode(ino);
+  return found;
 }
 
 Result<std::vector<Link>> Tree::links(const Inode& inode) const {
@@ -168,65 +197,15 @@ Status Tree::walk(Ino directory, const std::string& path, const Visitor& visit) 
       continue;
     }
     const Entry& entry = level.page[level.next++];
-    current = join_path(std::string_view(current).substr(0, level.path_bytes), entry.name);
-    const Inode child = TRY(inode(entry.ino));
-    if (TRY(visit(current, {level.ino, entry.cookie}, child)) && child.is_directory()) {
-      levels.push_back({child.ino, current.size(), TRY(list(child.ino, 0, kPageEntries))});
+    current.resize(level.path_bytes);
+    current.append(current.empty() ? "" : "/").append(entry.name);
+    const Inode found = TRY(child(level.ino, entry));
+    if (found.ino == directory) return fail(kDamaged, "directory {} lies within itself", directory);
+    if (TRY(visit(current, {level.ino, entry.cookie}, found)) && found.is_directory()) {
+      levels.push_back({found.ino, current.size(), TRY(list(found.ino, 0, kPageEntries))});
     }
   }
   return {};
-}
-
-Result<std::string> PathFinder::directory(Ino ino) {
-  constexpr size_t kRemembered = 4096;
-  std::vector<std::string> names;
-  Ino known = ino;
-  while (known != kRootIno && !directories_.contains(known)) {
-    const Link link = TRY(tree_.inode(known)).link;
-    auto entry = TRY(tree_.find_entry(link));
-    if (!entry) return fail(kDamaged, "directory {} has no entry", known);
-    names.push_back(std::move(entry->name));
-    known = link.parent;
-  }
-  std::string path = known == kRootIno ? "" : directories_[known];
-  if (names.empty()) return path;
-  for (auto name = names.rbegin(); name != names.rend(); ++name) path = join_path(path, *name);
-  if (directories_.size() == kRemembered) directories_.clear();
-  return directories_[ino] = path;
-}
-
-Result<std::string> PathFinder::path(Link link) {
-  const auto entry = TRY(tree_.find_entry(link));
-  if (!entry) return fail(kDamaged, "directory {} has no entry {}", link.parent, link.cookie);
-  return join_path(TRY(directory(link.parent)), entry->name);
-}
-
-Result<std::optional<Inode>> Lookup::find(const Tree& tree, std::string_view path) {
-  if (path.empty()) return tree.find_inode(kRootIno);
-  if (const std::string_view directory = directory_of(path); directory != directory_) {
-    const auto found = tree.resolve(directory);
-    ino_ = found.failed_with(ENOENT) ? 0 : TRY(found).ino;
-    directory_ = directory;
-  }
-  if (ino_ == 0) return std::optional<Inode>();
-  const auto entry = TRY(tree.find_entry(ino_, base_name(path)));
-  return entry ? tree.find_inode(entry->ino) : std::optional<Inode>();
-}
-
-std::string join_path(std::string_view directory, std::string_view name) {
-  std::string path(directory);
-  if (!path.empty() && !name.empty()) path += '/';
-  return path.append(name);
-}
-
-std::string_view directory_of(std::string_view path) {
-  const size_t slash = path.rfind('/');
-  return path.substr(0, slash == std::string_view::npos ? 0 : slash);
-}
-
-bool is_within(std::string_view path, std::string_view directory) {
-  if (directory.empty() || path == directory) return true;
-  return path.starts_with(directory) && (directory.back() == '/' || path[directory.size()] == '/');
 }
 
 }  // namespace packfs

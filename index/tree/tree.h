@@ -2,15 +2,15 @@
 
 #include <optional>
 #include <span>
-#include <unordered_map>
 
 #include "index/table/table.h"
+#include "index/tree/path.h"
 #include "index/tree/records.h"
 
 namespace packfs {
 
 // Reads the tree in a table, whether live, committed or past. Does not own the table.
-// Paths are relative to the root, which is "".
+// It follows no entry that could lead out of the tree or round in a circle: that is damage.
 class Tree {
  public:
   explicit Tree(const Table& table) : table_(table) {}
@@ -25,8 +25,11 @@ class Tree {
   Result<std::optional<Entry>> find_entry(Link link) const;
   // Up to `limit` entries with cookies above `after`, oldest first.
   Result<std::vector<Entry>> list(Ino directory, Cookie after, size_t limit) const;
-  // Their inodes, faster than one by one.
-  Result<std::vector<Inode>> inodes(std::span<const Entry> entries) const;
+  // The inode of an entry.
+  Result<Inode> child(Ino directory, const Entry& entry) const;
+  Result<std::optional<Inode>> find_child(Ino directory, std::string_view name) const;
+  // The same for a listing, faster than one by one.
+  Result<std::vector<Inode>> children(Ino directory, std::span<const Entry> entries) const;
   // Follows no symbolic link. Fails with ENOENT and a message that names the path.
   Result<Inode> resolve(std::string_view path) const;
   Result<std::vector<Link>> links(const Inode& inode) const;
@@ -50,39 +53,5 @@ class Tree {
  private:
   const Table& table_;
 };
-
-// Finds paths by the links back to the root, remembering some directories. The tree must not
-// change meanwhile.
-class PathFinder {
- public:
-  explicit PathFinder(const Table& table) : tree_(table) {}
-
-  Result<std::string> directory(Ino ino);
-  Result<std::string> path(Link link);
-
- private:
-  Tree tree_;
-  std::unordered_map<Ino, std::string> directories_;
-};
-
-// Looks up paths that mostly come directory by directory. It follows no symbolic link, and may go
-// on believing in a directory that has moved, or in the absence of one.
-class Lookup {
- public:
-  Result<std::optional<Inode>> find(const Tree& tree, std::string_view path);
-
- private:
-  std::string directory_;
-  Ino ino_ = kRootIno;
-};
-
-std::string join_path(std::string_view directory, std::string_view name);
-// "" for a path in the root.
-std::string_view directory_of(std::string_view path);
-inline std::string_view base_name(std::string_view path) {
-  return path.substr(path.rfind('/') + 1);
-}
-// Whether `path` is `directory` or lies below it.
-bool is_within(std::string_view path, std::string_view directory);
 
 }  // namespace packfs

@@ -38,10 +38,15 @@ Status TreeEditor::remove_entry(Inode& parent, const Entry& entry, Inode& child)
   if (child.link == spare) {
     child.link = {};
     if (child.is_directory() || child.links == 0) return {};
-    TRY(overlay_.scan(keys::parts(child.ino, keys::Part::kLink), [&](std::string_view key, auto) {
-      child.link = spare = keys::parse_tree(key).link();
-      return false;
-    }));
+    // From the one that goes, so as not to pass again over all those that went before it.
+    const std::string all = keys::parts(child.ino, keys::Part::kLink);
+    for (const std::string& from : {keys::link(child.ino, spare), all}) {
+      if (child.link.parent != 0) break;
+      TRY(overlay_.scan(all, from, [&](std::string_view key, auto) {
+        child.link = spare = keys::parse_tree(key).link();
+        return false;
+      }));
+    }
   }
   overlay_.erase(keys::link(child.ino, spare));
   return {};

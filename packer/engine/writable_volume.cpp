@@ -1,6 +1,7 @@
 #include "packer/engine/writable_volume.h"
 
 #include "base/logging.h"
+#include "packer/engine/deferred_feed.h"
 
 namespace packfs {
 
@@ -101,7 +102,10 @@ Status WritableVolume::close() {
   announce_closing();
   live_.references().release_all();
   log_failure(writer_.reclaim_orphans());
-  TRY(flush());
+  TRY(committer_.seal());
+  // The last release cannot read a feed that is deferred.
+  log_failure(complete_feed(*committed_, committer_, no_progress));
+  TRY(replication_->flush(no_progress));
   // The upload has kept the containers that were retired meanwhile; this lets them go.
   log_failure(committer_.between_commits([](CommittedState&) { return Status(); }));
   return replication_->release();

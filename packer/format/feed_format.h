@@ -24,10 +24,37 @@ struct Event {
   bool operator==(const Event&) const = default;
 };
 
+// What a commit did to the tree. With the trees before and after it, that is enough to work out its
+// events, so it is stored in their place where they would take long: see feed_writer.h.
+struct TreeChanges {
+  std::vector<Link> entries;   // made, removed or changed
+  std::vector<Ino> modified;   // rising, as is the next
+  std::vector<Ino> rearrived;  // with a new arrival time and no other difference
+  PACKFS_FIELDS(entries, modified, rearrived)
+};
+
+// The only block of a commit whose events are not worked out yet.
+inline constexpr std::string_view kDeferredEvents = "deferred";
+
 Event::Type type_of(const Inode& inode);
 
 std::string feed_key(CommitNumber commit, uint64_t block);
 Result<std::string> encode_events(const std::vector<Event>& events);
+// A path that could lead out of the tree is damage.
 Result<std::vector<Event>> decode_events(std::string_view block);
+
+// Encodes events as they come, a block at a time.
+class EventBlocks {
+ public:
+  Status add(Event event);
+  Result<std::vector<std::string>> finish();
+
+ private:
+  Status end_block();
+
+  std::vector<std::string> blocks_;
+  std::vector<Event> events_;
+  size_t bytes_ = 0;
+};
 
 }  // namespace packfs

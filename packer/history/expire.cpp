@@ -1,12 +1,14 @@
 #include "packer/history/expire.h"
 
+#include "index/tree/tree_builder.h"
 #include "packer/history/partition_date.h"
 
 namespace packfs {
 namespace {
 
 // Writers wait while a batch is committed.
-constexpr size_t kExpiryBatchItems = 20'000;
+constexpr size_t kExpiryBatchBytes = 8 * kMiB;
+constexpr size_t kExpiryItemBytes = 400;  // without its path
 
 std::string rule_key(const std::string& path) { return std::string(keys::kExpiryRules) + path; }
 
@@ -28,6 +30,7 @@ class Expirer {
     open_.push_back({{rule_.path, top}, is_old_partition(rule_.path)});
     TRY(tree.walk(top.ino, rule_.path,
                   [&](auto& path, Link link, const Inode& inode) -> Result<bool> {
+                    if (path.size() > kMaxPathBytes) return false;
                     while (open_.back().item.inode.ino != link.parent) TRY(leave());
                     const bool in_old_partition = open_.back().in_old_partition;
                     if (inode.is_directory()) {
@@ -75,26 +78,22 @@ class Expirer {
   Status doom(Item item) {
     ++open_.back().doomed_entries;
     if (editor_ == nullptr) return tell_(item.path, item.inode);
+    doomed_bytes_ += kExpiryItemBytes + item.path.size();
     doomed_.push_back(std::move(item));
-    return doomed_.size() < kExpiryBatchItems ? Status() : commit();
+    return doomed_bytes_ < kExpiryBatchBytes ? Status() : commit();
   }
 
   // The tree has moved on since the walk began, so each item is looked at again.
-  Result<bool> remove(Overlay& overlay, Time time, const Item& item) const {
-    const Tree tree(overlay);
-    const auto parent = tree.resolve(directory_of(item.path));
-    if (parent.failed_with(ENOENT)) return false;
-    const std::string name(base_name(item.path));
-    const auto entry = TRY(tree.find_entry(TRY(parent).ino, name));
-    if (!entry || entry->ino != item.inode.ino) return false;
-    const Inode inode = TRY(tree.inode(entry->ino));
-    if (inode.is_directory() ? inode.size > 0
-                             : inode.mtime != item.inode.mtime ||
-                                   inode.arrived_seconds != item.inode.arrived_seconds) {
+  static Result<bool> remove(TreeBuilder& tree, const Item& item) {
+    const auto inode = TRY(tree.find(item.path));
+    if (!inode || inode->ino != item.inode.ino) return false;
+    if (inode->is_directory() ? inode->size > 0
+                              : inode->mtime != item.inode.mtime ||
+                                    inode->arrived_seconds != item.inode.arrived_seconds) {
       return false;
     }
-    Change change = change::Remove{parent->ino, name, inode.is_directory()};
-    TRY(apply_change(overlay, time, change));
+    TRY(tree.remove(*TRY(tree.find_directory(directory_of(item.path))),
+                    std::string(base_name(item.path)), *inode));
     return true;
   }
 
@@ -102,13 +101,15 @@ class Expirer {
     if (doomed_.empty()) return {};
     std::vector<const Item*> removed;
     TRY(editor_->commit(CommitKind::kExpire, [&](Overlay& overlay, Time time) -> Status {
+      TreeBuilder tree(overlay, time);
       for (const Item& item : doomed_) {
-        if (TRY(remove(overlay, time, item))) removed.push_back(&item);
+        if (TRY(remove(tree, item))) removed.push_back(&item);
       }
       return {};
     }));
     for (const Item* item : removed) TRY(tell_(item->path, item->inode));
     doomed_.clear();
+    doomed_bytes_ = 0;
     return {};
   }
 
@@ -119,6 +120,7 @@ class Expirer {
   const int64_t cutoff_;
   std::vector<Directory> open_;  // from the top down to where the walk is
   std::vector<Item> doomed_;
+  size_t doomed_bytes_ = 0;
 };
 
 }  // namespace

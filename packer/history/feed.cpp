@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "packer/engine/commit/feed_writer.h"
+
 namespace packfs {
 namespace {
 
@@ -62,15 +64,10 @@ Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const Eve
                     if (commit.number > query.until ||
                         (query.settled_seconds > 0 && commit.time.seconds >= youngest))
                       return false;
-                    TRY(state->scan(keys::numbered(keys::kFeed, commit.number),
-                                    [&](auto, auto block) -> Result<bool> {
-                                      for (Event& stored : TRY(decode_events(block))) {
-                                        TRY(query.progress({}, 0, 0));
-                                        if (auto event = filtered(std::move(stored), query.filter))
-                                          TRY(tell(commit, std::move(*event)));
-                                      }
-                                      return true;
-                                    }));
+                    TRY(read_events(state, commit.number, query.progress, [&](Event stored) {
+                      auto event = filtered(std::move(stored), query.filter);
+                      return event ? tell(commit, std::move(*event)) : Status();
+                    }));
                     reached = commit.number;
                     return true;
                   }));

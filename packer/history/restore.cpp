@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "index/tree/tree_builder.h"
+
 namespace packfs {
 namespace {
 
 // Writers wait while a batch is committed.
-constexpr size_t kRestoreBatchItems = 10'000;
+constexpr size_t kRestoreBatchBytes = 4 * kMiB;
+constexpr size_t kRestoreItemBytes = 400;  // without its path
 
 struct Item {
   std::string destination;
@@ -20,9 +23,8 @@ class Batch {
   Batch(const Tree& past, Overlay& overlay, Time time, const RestoreOptions& options, bool dry_run,
         std::map<Ino, Ino>& linked)
       : past_(past),
-        overlay_(overlay),
         live_(overlay),
-        time_(time),
+        builder_(overlay, time),
         options_(options),
         dry_run_(dry_run),
         linked_(linked) {}
@@ -31,51 +33,41 @@ class Batch {
     const Inode& old = item.inode;
     if (item.destination.empty())
       return old.is_directory() ? Restored::kUnchanged : Restored::kInTheWay;
-    const auto parent = live_.resolve(directory_of(item.destination));
+    const auto parent = TRY(builder_.find_directory(directory_of(item.destination)));
     // A dry run keeps nothing from one batch to the next.
-    if (parent.failed_with(ENOENT)) return dry_run_ ? Restored::kCreated : Restored::kInTheWay;
-    if (!TRY(parent).is_directory()) return Restored::kInTheWay;
+    if (!parent) {
+      return dry_run_ && !TRY(builder_.find(directory_of(item.destination))) ? Restored::kCreated
+                                                                             : Restored::kInTheWay;
+    }
     const std::string name(base_name(item.destination));
-    const auto entry = TRY(live_.find_entry(parent->ino, name));
-    if (entry) {
-      const Inode present = TRY(live_.inode(entry->ino));
+    const auto present = TRY(live_.find_child(*parent, name));
+    if (present) {
       const bool replace = options_.overwrite && !item.ancestor;
-      if (TRY(is_same(old, present))) {
-        if (!old.is_directory() && old.links > 1) linked_.try_emplace(old.ino, present.ino);
+      if (TRY(is_same(old, *present))) {
+        if (!old.is_directory() && old.links > 1) linked_.try_emplace(old.ino, present->ino);
         return Restored::kUnchanged;
       }
-      if (present.is_directory() && old.is_directory()) {
+      if (present->is_directory() && old.is_directory()) {
         if (!replace) return Restored::kUnchanged;
-        TRY(set_metadata(old, present));
+        TRY(builder_.set_attributes(*present, old, TRY(xattrs_of(past_, old))));
         return Restored::kOverwritten;
       }
-      if (!replace || (present.is_directory() && present.size > 0)) return Restored::kInTheWay;
-      TRY(apply(change::Remove{parent->ino, name, present.is_directory()}));
+      if (!replace || (present->is_directory() && present->size > 0)) return Restored::kInTheWay;
+      TRY(builder_.remove(*parent, name, *present));
     }
-    TRY(create(old, parent->ino, name));
-    return entry ? Restored::kOverwritten : Restored::kCreated;
+    TRY(create(old, *parent, name));
+    return present ? Restored::kOverwritten : Restored::kCreated;
   }
 
   Status set_times(const Item& item) {
-    const auto present = live_.resolve(item.destination);
-    if (present.failed_with(ENOENT)) return {};
-    TRY(apply(change::SetAttributes{
-        .ino = TRY(present).ino, .atime = item.inode.atime, .mtime = item.inode.mtime}));
+    if (const auto present = TRY(builder_.find(item.destination))) {
+      TRY(builder_.apply(change::SetAttributes{
+          .ino = present->ino, .atime = item.inode.atime, .mtime = item.inode.mtime}));
+    }
     return {};
   }
 
  private:
-  using Xattrs = std::map<std::string, std::optional<std::string>>;
-
-  Result<Inode> apply(Change change) { return apply_change(overlay_, time_, change); }
-
-  static Result<Xattrs> xattrs_of(const Tree& tree, const Inode& inode) {
-    Xattrs xattrs;
-    for (const std::string& name : TRY(tree.xattr_names(inode)))
-      xattrs[name] = TRY(tree.xattr(inode, name));
-    return xattrs;
-  }
-
   Result<bool> is_same(const Inode& old, const Inode& present) const {
     if (old.mode != present.mode || old.uid != present.uid || old.gid != present.gid ||
         TRY(xattrs_of(past_, old)) != TRY(xattrs_of(live_, present))) {
@@ -93,35 +85,21 @@ class Batch {
     if (const auto link = linked_.find(old.ino); link != linked_.end()) {
       const auto target = TRY(live_.find_inode(link->second));
       if (target && target->links > 0 && TRY(is_same(old, *target))) {
-        TRY(apply(change::HardLink{target->ino, parent, name}));
+        TRY(builder_.apply(change::HardLink{target->ino, parent, name}));
         return {};
       }
     }
-    const Inode made = TRY(apply(change::Create{parent, name, old.mode, old.uid, old.gid, 0,
-                                                old.device, old.target, false}));
+    Inode made = TRY(builder_.create(parent, name, old));
     if (!old.is_directory() && old.links > 1) linked_[old.ino] = made.ino;
     for (const Extent& extent : TRY(past_.extents(old)))
-      TRY(apply(change::Write{made.ino, extent}));
-    return set_metadata(old, made);
-  }
-
-  Status set_metadata(const Inode& old, const Inode& present) {
-    Xattrs xattrs = TRY(xattrs_of(past_, old));
-    for (const std::string& name : TRY(live_.xattr_names(present))) {
-      if (!xattrs.contains(name)) TRY(apply(change::SetXattr{present.ino, name}));
-    }
-    for (auto& [name, value] : xattrs)
-      TRY(apply(change::SetXattr{present.ino, name, std::move(value)}));
-    const auto size = old.is_file() ? std::optional(old.size) : std::nullopt;
-    TRY(apply(change::SetAttributes{present.ino, old.mode, old.uid, old.gid, size, old.atime,
-                                    old.mtime}));
+      made = TRY(builder_.apply(change::Write{made.ino, extent}));
+    TRY(builder_.set_attributes(made, old, TRY(xattrs_of(past_, old))));
     return {};
   }
 
   const Tree& past_;
-  Overlay& overlay_;
   const Tree live_;
-  const Time time_;
+  TreeBuilder builder_;
   const RestoreOptions& options_;
   const bool dry_run_;
   std::map<Ino, Ino>& linked_;  // hard-linked files, old to new
@@ -151,13 +129,20 @@ class Restorer {
     TRY(add_ancestors());
     items_.push_back({options_.destination, TRY(top)});
     uint64_t bytes = 0;
-    TRY(past_.walk(top->ino, options_.destination,
-                   [&](auto& path, Link, const Inode& inode) -> Result<bool> {
-                     items_.push_back({path, inode});
-                     if (items_.size() >= kRestoreBatchItems) TRY(commit(/*last=*/false));
-                     TRY(progress("restoring", bytes += inode.allocated, 0));
-                     return true;
-                   }));
+    TRY(past_.walk(
+        top->ino, options_.destination, [&](auto& path, Link, const Inode& inode) -> Result<bool> {
+          if (path.size() > kMaxPathBytes) {
+            return fail(
+                ENAMETOOLONG,
+                "a path below '{}' is over {} bytes; restore what is deeper to a place of its own",
+                printable(options_.path), kMaxPathBytes);
+          }
+          items_.push_back({path, inode});
+          batch_bytes_ += kRestoreItemBytes + path.size();
+          if (batch_bytes_ >= kRestoreBatchBytes) TRY(commit(/*last=*/false));
+          TRY(progress("restoring", bytes += inode.allocated, 0));
+          return true;
+        }));
     return commit(/*last=*/true);
   }
 
@@ -209,6 +194,7 @@ class Restorer {
     for (size_t index = 0; index < items_.size(); ++index)
       TRY(tell_(items_[index].destination, outcomes[index]));
     items_.clear();
+    batch_bytes_ = 0;
     return {};
   }
 
@@ -219,6 +205,7 @@ class Restorer {
   const RestoreOptions& options_;
   const TellRestored& tell_;
   std::vector<Item> items_;
+  size_t batch_bytes_ = 0;
   std::vector<Item> directories_;
   std::map<Ino, Ino> linked_;
 };

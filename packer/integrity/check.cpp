@@ -127,8 +127,15 @@ class Checker {
         ++(inode.is_directory() ? found.directories : found.files);
         if (inode.is_file()) found.logical_bytes += inode.size;
       }
-      if (TRY(note(path, check_links(tree, path, link, inode)))) {
-        TRY(note(path, check_extents(tree, sources, inode)));
+      if (TRY(note(path, check_links(table, path, link, inode)))) {
+        const auto known = linked_.find(inode.ino);
+        const Status verdict =
+            known != linked_.end() ? known->second : check_extents(tree, sources, inode);
+        // Only where reading it for each name would cost much.
+        if (!inode.is_directory() && inode.links > 1 &&
+            (inode.size > 64 * kKiB || inode.tail_extents > 0))
+          linked_.emplace(inode.ino, verdict);
+        TRY(note(path, verdict));
       }
       TRY(progress_("checking files", report_.bytes, data_ ? recorded.logical_bytes : 0));
       return link == inode.link;
@@ -140,13 +147,15 @@ class Checker {
     return {};
   }
 
-  static Status check_links(const Tree& tree, std::string_view path, Link link,
+  // A file's other links are counted at its first, and looked up one by one at the rest.
+  static Status check_links(const Table& table, std::string_view path, Link link,
                             const Inode& inode) {
+    const Tree tree(table);
     const auto named = TRY(tree.find_entry(link.parent, base_name(path)));
-    const std::vector<Link> links = TRY(tree.links(inode));
-    if (!named || named->cookie != link.cookie || named->ino != inode.ino ||
-        std::ranges::count(links, link) != 1 ||
-        (!inode.is_directory() && links.size() != inode.links)) {
+    const bool linked = link == inode.link
+                            ? inode.is_directory() || TRY(tree.links(inode)).size() == inode.links
+                            : !TRY(table.get(keys::link(inode.ino, link))).empty();
+    if (!named || named->cookie != link.cookie || named->ino != inode.ino || !linked) {
       return fail(kDamaged, "its entry and its inode do not match");
     }
     return {};
@@ -216,6 +225,7 @@ class Checker {
   const bool data_;
   const Progress& progress_;
   ContentReader reader_;
+  std::map<Ino, Status> linked_;
   CheckReport report_;
 };
 

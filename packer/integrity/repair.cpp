@@ -71,6 +71,7 @@ class Mender {
  private:
   // The index, with the later commits that can still be read. Null if it is not whole.
   std::shared_ptr<Overlay> state_from_index() {
+    if (!directory_.claim_index()) return nullptr;
     const auto index = Index::open(directory_.disk(), directory_.index_path(), kRepairCacheBytes);
     if (!index) return nullptr;
     auto state = std::make_shared<Overlay>((*index)->snapshot());

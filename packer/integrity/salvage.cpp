@@ -18,7 +18,7 @@ std::string ready_path(const StoreDirectory& directory) {
 }
 
 Status remove_tree(Disk& disk, const std::string& path) {
-  if (const auto entries = disk.list(path)) {
+  if (const auto entries = disk.list(path); entries && !disk.is_link(path)) {
     for (const DirectoryEntry& entry : *entries) TRY(remove_tree(disk, path + "/" + entry.name));
   }
   return disk.remove(path);
@@ -93,8 +93,9 @@ Status salvage(const StoreDirectory& directory, const Clock& clock, const Progre
     TRY(disk.replace_file(ready_path(directory),
                           fmt::format("old-{}.{:09}", now.seconds, now.nanos)));
   }
-  const std::string aside =
-      salvage_path(directory) + "/" + TRY(disk.read_file(ready_path(directory)));
+  const std::string folder = TRY(disk.read_file(ready_path(directory)));
+  if (!is_name(folder)) return fail(kDamaged, "{} is damaged; remove it", ready_path(directory));
+  const std::string aside = salvage_path(directory) + "/" + folder;
   TRY(swap(directory, aside));
   TRY(disk.remove(ready_path(directory)));
   report.actions.push_back(

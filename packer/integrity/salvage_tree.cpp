@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
+#include "index/tree/tree_builder.h"
+
 namespace packfs {
 namespace {
 
 // Makes inodes by path, whatever is in the way.
 class Builder {
  public:
-  explicit Builder(WritableVolume& volume) : volume_(volume) {}
+  explicit Builder(WritableVolume& volume)
+      : tree_([&volume] { return volume.reader().view().table(); },
+              [&volume](Change change) { return volume.writer().apply(std::move(change)); }) {}
 
-  Result<std::optional<Inode>> find(const std::string& path) {
-    auto inode = volume_.reader().view().tree().resolve(safe(path));
-    if (inode.failed_with(ENOENT)) return std::optional<Inode>();
-    return std::optional(TRY(std::move(inode)));
-  }
+  Result<std::optional<Inode>> find(const std::string& path) { return tree_.find(safe(path)); }
 
   Result<Ino> create(const TarHeader& header) {
     const std::string path = safe(header.path);
@@ -24,19 +24,21 @@ class Builder {
     const auto target = header.hard_link ? TRY(find(header.target)) : std::nullopt;
     if (const auto old = TRY(find(path))) {
       if (target && target->ino == old->ino) return old->ino;
-      TRY(old->is_directory() ? move_aside(parent, name, *old)
-                              : volume_.writer().apply(change::Remove{parent, name}));
+      TRY(old->is_directory() ? move_aside(parent, name, *old) : tree_.remove(parent, name, *old));
     }
-    if (target) return TRY(volume_.writer().apply(change::HardLink{target->ino, parent, name})).ino;
-    return TRY(volume_.writer().apply(change::Create{parent, name, header.mode, header.uid,
-                                                     header.gid, 0, header.device, header.target,
-                                                     false}))
+    if (target) return TRY(tree_.apply(change::HardLink{target->ino, parent, name})).ino;
+    return TRY(tree_.create(parent, name,
+                            {.mode = header.mode,
+                             .uid = header.uid,
+                             .gid = header.gid,
+                             .device = header.device,
+                             .target = header.target}))
         .ino;
   }
 
   Status set_attributes(Ino ino, const TarHeader& header, std::optional<uint64_t> size = {}) {
     const Time mtime{header.mtime_seconds};
-    TRY(volume_.writer().apply(
+    TRY(tree_.apply(
         change::SetAttributes{ino, header.mode, header.uid, header.gid, size, mtime, mtime}));
     return {};
   }
@@ -51,30 +53,25 @@ class Builder {
     return joined;
   }
 
-  Result<Inode> move_aside(Ino parent, const std::string& name, const Inode& inode) {
-    return volume_.writer().apply(
-        change::Rename{parent, name, parent, fmt::format("{}~{}", name.substr(0, 200), inode.ino)});
+  Status move_aside(Ino parent, const std::string& name, const Inode& inode) {
+    TRY(tree_.apply(change::Rename{parent, name, parent,
+                                   fmt::format("{}~{}", name.substr(0, 200), inode.ino)}));
+    return {};
   }
 
   // Private, since the real modes are unknown.
   Result<Ino> directory(std::string_view path) {
-    Ino ino = kRootIno;
-    std::string so_far;
-    for (const std::string_view piece : split(path, '/')) {
-      const std::string name(piece);
-      so_far = join_path(so_far, name);
-      auto inode = TRY(find(so_far));
-      if (inode && !inode->is_directory()) TRY(move_aside(ino, name, *inode));
-      if (!inode || !inode->is_directory()) {
-        inode = TRY(volume_.writer().apply(
-            change::Create{ino, name, S_IFDIR | 0700, geteuid(), getegid()}));
-      }
-      ino = inode->ino;
-    }
-    return ino;
+    return *TRY(tree_.make_directories(
+        path,
+        [&](Ino parent, const std::string& name,
+            const auto& in_the_way) -> Result<std::optional<Inode>> {
+          if (in_the_way) TRY(move_aside(parent, name, *in_the_way));
+          return std::optional(TRY(tree_.create(
+              parent, name, {.mode = S_IFDIR | 0700, .uid = geteuid(), .gid = getegid()})));
+        }));
   }
 
-  WritableVolume& volume_;
+  TreeBuilder tree_;
 };
 
 // A container's tar stream, read in order.

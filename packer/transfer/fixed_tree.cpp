@@ -35,7 +35,7 @@ Result<FixedTree::Found> FixedTree::find(const std::string& path, bool follow_la
       return fail(ENOENT, "there is no '{}' in the store",
                   printable(links == 0 ? path : join_path(found.path, name)));
     }
-    Inode inode = TRY(tree().inode(entry->ino));
+    Inode inode = TRY(tree().child(found.inode.ino, *entry));
     if (!S_ISLNK(inode.mode) || (names.empty() && !follow_last)) {
       found = {join_path(found.path, name), std::move(inode)};
       continue;

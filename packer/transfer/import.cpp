@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "index/tree/path_finder.h"
 #include "packer/transfer/import_committer.h"
 #include "packer/transfer/item_comparison.h"
 #include "packer/upkeep/checkpoint.h"
@@ -223,17 +224,9 @@ class Importer {
     return {};
   }
 
-  static Inode header_of(const Item& item) {
-    Inode inode{.mode = item.mode, .uid = item.uid, .gid = item.gid, .size = item.size};
-    inode.device = item.device;
-    inode.mtime = item.mtime;
-    inode.target = item.target;
-    return inode;
-  }
-
-  Status make_room(const Arrival& arrival, uint64_t bytes) {
-    TRY(packer_.make_room(directory_of(arrival.item.path), bytes));
-    TRY(hand_over(/*all=*/false, arrival.extents.empty() ? kInLog : arrival.extents[0].content));
+  // The contents from `unfinished` on are of a file that is still being packed.
+  Status after_packing(uint64_t bytes, ContentId unfinished) {
+    TRY(hand_over(/*all=*/false, unfinished));
     if ((unmeasured_bytes_ += bytes + kTarBlockBytes) < kMiB) return {};
     if (TRY(volume_.space().available(volume_.live().unsealed().bytes)).free_bytes == 0) {
       return fail(ENOSPC, "the disk of {} is full", volume_.directory().path());
@@ -243,44 +236,34 @@ class Importer {
   }
 
   Status pack_whole(Arrival& arrival, std::string_view bytes) {
-    TRY(make_room(arrival, bytes.size()));
-    TRY(packer_.begin_file(arrival.item.path, header_of(arrival.item), bytes.size()));
-    uint64_t offset = 0;
-    do {
-      const std::string_view piece = bytes.substr(offset, kMaxContentBytes);
-      arrival.extents.push_back({offset, piece.size(), volume_.committed().new_content_id()});
-      TRY(packer_.add_content(arrival.extents.back().content, piece, 0, offset));
-      offset += piece.size();
-    } while (offset < bytes.size());
-    return {};
+    arrival.extents = TRY(packer_.add_file(arrival.item.path, model_of(arrival.item), bytes));
+    return after_packing(bytes.size(), arrival.extents[0].content);
   }
 
   // Returns false if it could not be read to its end. What was packed of it is dead space then.
   Result<bool> pack_parts(Incoming& incoming) {
     Arrival& arrival = incoming.arrival;
-    const uint64_t part_bytes = part_bytes_for(settings_);
+    Inode model;
+    PartCutter parts(packer_, arrival.item.path, model);
+    const auto first = [&] {
+      return parts.extents().empty() ? kInLog : parts.extents()[0].content;
+    };
     while (true) {
-      Body rest{.complete = incoming.body.complete};
+      model = model_of(arrival.item);
       for (const auto& [start, run] : incoming.body.runs) {
-        for (uint64_t at = 0; at < run.size(); at += part_bytes) {
-          const std::string_view part = std::string_view(run).substr(at, part_bytes);
-          if (!rest.complete && start == incoming.body.runs.back().first &&
-              part.size() < part_bytes) {
-            rest.runs.emplace_back(start + at, part);
-            break;
-          }
-          TRY(make_room(arrival, part.size()));
-          const ContentId id = volume_.committed().new_content_id();
-          TRY(packer_.add_part({arrival.item.path, id, start + at}, header_of(arrival.item), part));
-          arrival.extents.push_back({start + at, part.size(), id});
-        }
+        TRY(parts.add(start, run));
+        TRY(after_packing(run.size(), first()));
       }
-      if (rest.complete) return true;
+      if (incoming.body.complete) break;
       if (!tell_progress()) return false;
-      incoming.body = std::move(rest);
+      incoming.body = {.complete = false};
       fill(incoming);
       if (unreadable_) return false;
     }
+    TRY(parts.finish());
+    TRY(after_packing(0, first()));
+    arrival.extents = parts.extents();
+    return true;
   }
 
   // If a container has ended, or `all`, starts to commit the arrivals so far. The contents from

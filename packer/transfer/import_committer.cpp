@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "index/tree/tree_builder.h"
 #include "index/tree/tree_editor.h"
 #include "packer/transfer/item_comparison.h"
 
@@ -22,12 +23,7 @@ auto fields_of(ArrivalType& arrival) {
 class ImportCommitter {
  public:
   ImportCommitter(Overlay& overlay, Time time, Existing rule, InodeSet& taken, Placed& placed)
-      : overlay_(overlay),
-        tree_(overlay),
-        time_(time),
-        rule_(rule),
-        taken_(taken),
-        placed_(placed) {}
+      : tree_(overlay), builder_(overlay, time), rule_(rule), taken_(taken), placed_(placed) {}
 
   // Returns whether its contents are in the tree now.
   Result<bool> put(const Arrival& arrival) {
@@ -67,13 +63,10 @@ class ImportCommitter {
     }
     if (linked && linked->links >= kMaxHardLinks) return refuse(item, "it has too many hard links");
 
-    if (entry) {
-      const bool was_directory = TRY(tree_.inode(entry->ino)).is_directory();
-      TRY(apply(change::Remove{directory_->ino, name, was_directory}));
-    }
+    if (entry) TRY(builder_.remove(directory_->ino, name, TRY(tree_.inode(entry->ino))));
     if (!S_ISDIR(item.mode)) ++(entry ? placed_.report.replaced : placed_.report.created);
     if (linked) {
-      TRY(apply(change::HardLink{linked->ino, directory_->ino, name}));
+      TRY(builder_.apply(change::HardLink{linked->ino, directory_->ino, name}));
       return false;
     }
     Inode inode = TRY(set_attributes(item, TRY(create(directory_->ino, name, item))));
@@ -87,14 +80,12 @@ class ImportCommitter {
   Status leave_directory() {
     const auto left = std::exchange(directory_, std::nullopt);
     if (left && taken_.contains(left->ino) && TRY(tree_.inode(left->ino)).mtime != left->mtime) {
-      TRY(apply(change::SetAttributes{.ino = left->ino, .mtime = left->mtime}));
+      TRY(builder_.apply(change::SetAttributes{.ino = left->ino, .mtime = left->mtime}));
     }
     return {};
   }
 
  private:
-  Result<Inode> apply(Change change) { return apply_change(overlay_, time_, change); }
-
   static bool count(uint64_t& counter) {
     ++counter;
     return false;
@@ -109,24 +100,24 @@ class ImportCommitter {
   Result<bool> enter_directory(std::string_view path) {
     if (directory_ && path == directory_path_) return true;
     TRY(leave_directory());
-    Ino ino = kRootIno;
-    for (const std::string_view name : split(path, '/')) {
-      const auto entry = TRY(tree_.find_entry(ino, name));
-      directory_ = entry ? std::nullopt : std::optional(TRY(tree_.inode(ino)));
-      if (directory_ && !directory_->is_directory()) break;
-      const Item made_up{.mode = S_IFDIR | 0755, .uid = geteuid(), .gid = getegid()};
-      ino = entry ? entry->ino : TRY(create(ino, std::string(name), made_up)).ino;
-      TRY(leave_directory());
-    }
-    directory_ = TRY(tree_.inode(ino));
+    const auto ino = TRY(builder_.make_directories(
+        path,
+        [&](Ino parent, const std::string& name,
+            const auto& in_the_way) -> Result<std::optional<Inode>> {
+          if (in_the_way) return std::optional<Inode>();
+          directory_ = TRY(tree_.inode(parent));
+          const Inode made = TRY(
+              create(parent, name, {.mode = S_IFDIR | 0755, .uid = geteuid(), .gid = getegid()}));
+          TRY(leave_directory());
+          return std::optional(made);
+        }));
+    if (ino) directory_ = TRY(tree_.inode(*ino));
     directory_path_ = path;
-    if (!directory_->is_directory()) directory_.reset();
-    return directory_.has_value();
+    return ino.has_value();
   }
 
   Result<Inode> create(Ino parent, const std::string& name, const Item& item) {
-    Inode made = TRY(apply(change::Create{parent, name, item.mode, item.uid, item.gid, 0,
-                                          item.device, item.target, /*inherit=*/false}));
+    Inode made = TRY(builder_.create(parent, name, model_of(item)));
     taken_.add(made.ino);
     return made;
   }
@@ -142,20 +133,13 @@ class ImportCommitter {
   }
 
   Result<Inode> set_attributes(const Item& item, const Inode& inode) {
-    for (const std::string& name : TRY(tree_.xattr_names(inode))) {
-      TRY(apply(change::SetXattr{inode.ino, name}));
-    }
-    for (const auto& [name, value] : item.xattrs)
-      TRY(apply(change::SetXattr{inode.ino, name, value}));
-    const bool resizes = inode.is_file() && inode.size == 0 && item.size > 0;
-    return apply(change::SetAttributes{inode.ino, item.mode, item.uid, item.gid,
-                                       resizes ? std::optional(item.size) : std::nullopt,
-                                       item.atime, item.mtime});
+    Inode model = model_of(item);
+    if (inode.size > 0) model.size = inode.size;
+    return builder_.set_attributes(inode, model, item.xattrs);
   }
 
-  Overlay& overlay_;
   TreeEditor tree_;
-  const Time time_;
+  TreeBuilder builder_;
   const Existing rule_;
   InodeSet& taken_;
   Placed& placed_;

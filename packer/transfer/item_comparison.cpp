@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "index/tree/acl.h"
 #include "index/tree/change.h"
+#include "index/tree/tree_builder.h"
 
 namespace packfs {
 namespace {
@@ -48,6 +49,8 @@ Status admit(Item& item, const std::string& into) {
   const std::vector<std::string_view> names = split(item.path, '/');
   if (names.size() > kMostLevels)
     return fail(EINVAL, "it is over {} directories deep", kMostLevels);
+  if (item.path.size() > kMaxPathBytes)
+    return fail(EINVAL, "its path is over {} bytes", kMaxPathBytes);
   for (const std::string_view name : names) {
     if (name.size() > kMaxNameBytes) return fail(EINVAL, "a name is over {} bytes", kMaxNameBytes);
   }
@@ -67,6 +70,17 @@ Status admit(Item& item, const std::string& into) {
   return admit_xattrs(item);
 }
 
+Inode model_of(const Item& item) {
+  return {.mode = item.mode,
+          .uid = item.uid,
+          .gid = item.gid,
+          .size = item.size,
+          .device = item.device,
+          .atime = item.atime,
+          .mtime = item.mtime,
+          .target = item.target};
+}
+
 bool seems_same_file(const Item& item, const Inode& inode) {
   return (item.mode & S_IFMT) == (inode.mode & S_IFMT) && item.mtime == inode.mtime &&
          item.target == inode.target && item.device == inode.device &&
@@ -77,10 +91,7 @@ Result<std::string_view> differing_attribute(const Tree& tree, const Item& item,
                                              const Inode& inode) {
   if (item.mode != inode.mode) return "mode";
   if (item.uid != inode.uid || item.gid != inode.gid) return "owner";
-  bool same = TRY(tree.xattr_names(inode)).size() == item.xattrs.size();
-  for (const auto& [name, value] : item.xattrs)
-    same = same && TRY(tree.xattr(inode, name)) == value;
-  return same ? "" : "xattrs";
+  return TRY(xattrs_of(tree, inode)) == item.xattrs ? "" : "xattrs";
 }
 
 }  // namespace packfs

@@ -11,6 +11,9 @@ namespace packfs {
 // or the tree cannot hold it.
 Status admit(Item& item, const std::string& into);
 
+// What an inode made from the item is to look like.
+Inode model_of(const Item& item);
+
 // In all that can be told without reading: type, size, mtime, target and device.
 bool seems_same_file(const Item& item, const Inode& inode);
 

@@ -40,7 +40,7 @@ class LocalReplica final : public Replica {
   Result<std::vector<std::string>> commit(const Timeline& source,
                                           const std::string& settings) override {
     // Its log holds nothing, and would not lead on from the new commits.
-    TRY(directory_.empty_folder(directory_.log_path()));
+    TRY(directory_.clear_log());
     TRY(Log::create(directory_.disk(), directory_.log_path()));
     auto needless = TRY(mirror_timeline(source, store_, /*in_use=*/directory_.is_store()));
     TRY(directory_.disk().replace_file(directory_.settings_path(), settings));

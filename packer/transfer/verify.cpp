@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "index/tree/path_finder.h"
 #include "packer/transfer/fixed_tree.h"
 #include "packer/transfer/item_comparison.h"
 

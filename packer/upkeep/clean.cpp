@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "packer/engine/deferred_feed.h"
+#include "packer/format/feed_format.h"
 #include "packer/upkeep/checkpoint.h"
 
 namespace packfs {
@@ -19,10 +21,7 @@ class Cleaner {
   Result<CleanReport> run(Retention retention, const Progress& progress) {
     const State::Pointer state = volume_.state();
     oldest_ = TRY(oldest_wanted(*state, retention, volume_.now()));
-    std::set<CommitNumber> snapshots;
-    for (const Snapshot& snapshot : TRY(all_records<Snapshot>(*state, keys::kSnapshots))) {
-      snapshots.insert(snapshot.commit);
-    }
+    const std::set<CommitNumber> snapshots = TRY(protected_commits(*state));
     TRY(state->scan(keys::kHistory, [&](auto key, auto value) -> Result<bool> {
       const keys::HistoryKey past = keys::parse_history(key);
       const auto snapshot = snapshots.lower_bound(unstamp(value).born);
@@ -53,12 +52,13 @@ class Cleaner {
     const auto keep = static_cast<int64_t>(volume_.settings().keep_feed_seconds);
     uint64_t blocks = 0;
     feed_after_ = state.head().feed_after;
-    TRY(state.scan(keys::kFeed, [&](std::string_view key, auto) -> Result<bool> {
+    TRY(state.scan(keys::kFeed, [&](std::string_view key, auto block) -> Result<bool> {
       const CommitNumber number = keys::number_after(keys::kFeed, key);
       const auto commit = TRY(find_record<Commit>(state, commit_key(number)));
       if (commit && keep > 0 && commit->time.seconds >= volume_.now().seconds - keep) return false;
       feed_after_ = std::max(feed_after_, number);
       ++blocks;
+      if (block == kDeferredEvents) TRY(drop(keys::numbered(keys::kDeferredFeed, number)));
       TRY(drop(key));
       return true;
     }));
@@ -139,6 +139,7 @@ Result<CleanReport> clean(WritableVolume& volume, Retention retention, const Pro
   // On a full disk the seal may be possible only after the cleaning.
   if (volume.committer().seal().failed_with(ENOSPC)) TRY(drop_history(volume, retention, progress));
   TRY(volume.committer().seal());
+  TRY(complete_feed(volume.committed(), volume.committer(), progress));
   const CleanReport report = TRY(drop_history(volume, retention, progress));
   TRY(write_checkpoint(volume, progress));
   TRY(volume.tidy(progress));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "packer/engine/deferred_feed.h"
 #include "packer/upkeep/checkpoint.h"
 
 namespace packfs {
@@ -116,6 +117,7 @@ Result<RepackReport> compact(WritableVolume& volume, const CompactOptions& optio
                              const Progress& progress) {
   const auto lock = TRY(volume.maintainer().take(progress));
   TRY(volume.committer().seal());
+  TRY(complete_feed(volume.committed(), volume.committer(), progress));
   RepackReport report;
   const RepackContext context{volume, progress, report, options.threads};
   const CompactPlan plan = TRY(plan_compaction(volume, options));

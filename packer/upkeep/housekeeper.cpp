@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/logging.h"
+#include "packer/engine/deferred_feed.h"
 #include "packer/history/expire.h"
 #include "packer/upkeep/checkpoint.h"
 #include "packer/upkeep/clean.h"
@@ -45,9 +46,14 @@ bool Housekeeper::may_repack() const {
 Status Housekeeper::run(const Progress& progress) {
   const auto lock = TRY(volume_.maintainer().take(progress));
   // One step that fails, for want of space say, must not keep the others from making room.
-  const std::array<Status, 6> steps{volume_.tidy(progress),  expire_if_due(progress),
-                                    clean_if_due(progress),  merge_timeline(volume_, progress),
-                                    repack_if_due(progress), merge_timeline(volume_, progress)};
+  const std::array<Status, 7> steps{
+      volume_.tidy(progress),
+      complete_feed(volume_.committed(), volume_.committer(), progress),
+      expire_if_due(progress),
+      clean_if_due(progress),
+      merge_timeline(volume_, progress),
+      repack_if_due(progress),
+      merge_timeline(volume_, progress)};
   for (const Status& step : steps) TRY(step);
   return {};
 }

@@ -6,7 +6,7 @@ namespace packfs {
 
 Result<std::vector<Extent>> ranges_to_fold(const Table& state, const Inode& inode,
                                            const Settings& settings) {
-  const uint64_t part_bytes = part_bytes_for(settings);
+  const uint64_t part_bytes = part_bytes_for(settings.block_bytes);
   std::map<ContentId, uint64_t> content_bytes;
   std::vector<Extent> runs;  // of poor extents, end to end; `skip` counts them
   std::vector<bool> has_dead;
@@ -53,7 +53,7 @@ Status fold_files(const RepackContext& context, std::span<const Ino> files) {
       if (!inode || inode->links == 0 || !repacker.may_fold(ino)) continue;
       const auto ranges = TRY(ranges_to_fold(repacker.state(), *inode, repacker.settings()));
       if (ranges.empty()) continue;
-      const std::string path = TRY(repacker.paths().path(inode->link));
+      const std::string path = TRY(member_path(repacker.paths(), *inode));
       const std::vector<Extent> extents = TRY(repacker.tree().extents(*inode));
       for (const Extent& range : ranges) {
         repacker.expect(directory_of(path), range.length);

@@ -27,8 +27,9 @@ class Job {
     }
     TRY(gather());
     repacker_.begin(bytes_per_weight(job_.inputs));
-    for (const std::string_view directory : repacker_.partitions().packing_order(items_)) {
-      std::vector<Item> items = std::move(items_.find(directory)->second);
+    for (const Ino directory :
+         TRY(repacker_.partitions().packing_order(items_, repacker_.paths()))) {
+      std::vector<Item> items = std::move(items_[directory]);
       std::ranges::sort(items);
       for (auto first = items.begin(); first != items.end();) {
         const auto end = std::find_if(first, items.end(),
@@ -67,10 +68,8 @@ class Job {
     const auto owner =
         content.references > 0 ? TRY(repacker_.tree().find_inode(content.owner)) : std::nullopt;
     const bool named = owner && owner->links > 0;
-    const std::string directory =
-        named ? TRY(repacker_.paths().directory(owner->link.parent))
-              : std::string(directory_of(container_format::unnamed_path(id)));
-    repacker_.expect(directory, content.size);
+    const Ino directory = named ? owner->link.parent : 0;
+    repacker_.expect(TRY(Partitions::path_of(directory, repacker_.paths())), content.size);
     items_[directory].push_back(
         named ? Item{owner->link.cookie, owner->ino, content.file_offset, id} : Item{0, 0, 0, id});
     return {};
@@ -87,7 +86,7 @@ class Job {
             extents.empty() ? inode.head.content == items.front().id
                             : std::ranges::equal(extents, items, {}, &Extent::content, &Item::id);
         if (all_here && TRY(repacker_.is_tidy(inode, extents)) &&
-            TRY(repacker_.add_file(TRY(repacker_.paths().path(inode.link)), inode, extents))) {
+            TRY(repacker_.add_file(TRY(member_path(repacker_.paths(), inode)), inode, extents))) {
           return {};
         }
       }
@@ -98,7 +97,7 @@ class Job {
 
   const RepackJob& job_;
   Repacker& repacker_;
-  std::map<std::string, std::vector<Item>, std::less<>> items_;  // by directory
+  std::map<Ino, std::vector<Item>> items_;  // by directory
 };
 
 }  // namespace

@@ -45,7 +45,9 @@ class TreeRewrite {
     return tree().walk(
         top, top_path, [&](auto& path, Link link, const Inode& inode) -> Result<bool> {
           if (is_member(link, inode) && repacker_.partitions().group(directory_of(path)) == group) {
-            TRY(write_file(path, inode));
+            TRY(write_file(
+                path.size() > kMaxPathBytes ? container_format::unnamed_path(inode.ino) : path,
+                inode));
           }
           // Small partitions can lie inside large ones, so the shared group looks everywhere.
           return group.empty() || repacker_.partitions().group(path) == group;

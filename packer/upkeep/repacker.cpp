@@ -94,11 +94,9 @@ Result<bool> Repacker::is_tidy(const Inode& inode, std::span<const Extent> exten
   return end == inode.size;
 }
 
-ContentId Repacker::note_fold(const Inode& inode, std::span<const Extent> extents, uint64_t from,
-                              uint64_t until) {
-  const ContentId id = volume_.committed().new_content_id();
-  folds_[id] = {inode.ino, inode.size, {from, until - from, id}, clip_all(extents, from, until)};
-  return id;
+void Repacker::note_fold(const Inode& inode, std::span<const Extent> extents, const Extent& piece) {
+  folds_[piece.content] = {inode.ino, inode.size, piece,
+                           clip_all(extents, piece.offset, piece.end())};
 }
 
 Result<std::string> Repacker::read_piece(std::span<const Extent> extents, const Extent& piece,
@@ -113,36 +111,26 @@ Result<bool> Repacker::add_file(const std::string& path, const Inode& inode,
   const bool tidy =
       TRY(is_tidy(inode, extents)) &&
       (extents.size() <= size / kMaxContentBytes + settings_.fold_extents || !may_fold(inode.ino));
-  std::vector<Extent> pieces;
-  if (tidy) {
-    pieces.assign(extents.begin(), extents.end());
-    if (pieces.empty()) pieces.push_back(inode.head);
-  }
-  for (uint64_t at = 0; !tidy && (at < size || pieces.empty()); at += kMaxContentBytes) {
-    pieces.push_back({at, std::min(kMaxContentBytes, size - at)});
-  }
+  std::vector<Extent> pieces =
+      tidy ? std::vector(extents.begin(), extents.end()) : packer_.cut(size);
+  if (pieces.empty()) pieces.push_back(inode.head);
   // A member cannot be taken back, so all of it is read once before it is begun.
-  std::string first;
+  std::string bytes;
   for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
-    auto bytes = read_piece(extents, *piece, tidy);
-    if (bytes.failed_with(kDamaged)) return false;
-    first = TRY(std::move(bytes));
+    auto read = read_piece(extents, *piece, tidy);
+    if (read.failed_with(kDamaged)) return false;
+    bytes = TRY(std::move(read));
     TRY(count(0));
   }
 
   TRY(make_room(directory_of(path), size));
-  TRY(packer_.begin_file(path, inode, size));
-  for (const Extent& piece : pieces) {
-    const std::string bytes =
-        piece.offset == 0 ? std::exchange(first, {}) : TRY(read_piece(extents, piece, tidy));
-    const ContentId id =
-        tidy ? piece.content : note_fold(inode, extents, piece.offset, piece.end());
-    TRY(packer_.add_content(id, bytes, inode.ino, piece.offset));
+  TRY(packer_.add_file(path, inode, pieces, [&](const Extent& piece) -> Result<std::string_view> {
+    if (piece.offset > 0) bytes = TRY(read_piece(extents, piece, tidy));
+    if (!tidy) note_fold(inode, extents, piece);
     TRY(count(bytes.size()));
-  }
-  for (const Link link : TRY(tree_.links(inode))) {
-    if (link != inode.link) TRY(packer_.add_hard_link(TRY(paths_.path(link)), inode, path));
-  }
+    return bytes;
+  }));
+  TRY(packer_.add_hard_links(path, inode, tree_, paths_));
   return true;
 }
 
@@ -151,7 +139,7 @@ Status Repacker::move_content(ContentId id) {
   const auto owner = content.references > 0 ? TRY(tree_.find_inode(content.owner)) : std::nullopt;
   const bool named = owner && owner->links > 0;
   const std::string path =
-      named ? TRY(paths_.path(owner->link)) : container_format::unnamed_path(id);
+      named ? TRY(member_path(paths_, *owner)) : container_format::unnamed_path(id);
   const auto bytes = reader_.read(*state_, content);
   if (bytes.failed_with(kDamaged)) {
     report_.damage.push_back({named ? path : "", bytes.error().message});
@@ -163,8 +151,9 @@ Status Repacker::move_content(ContentId id) {
   if (named && owner->is_file()) {
     TRY(packer_.add_part({path, id, content.file_offset}, *owner, *bytes));
   } else {
-    TRY(packer_.begin_file(path, named ? *owner : Inode{.mode = S_IFREG | 0600}, content.size));
-    TRY(packer_.add_content(id, *bytes, content.owner, content.file_offset));
+    const Extent whole{0, content.size, id};
+    TRY(packer_.add_file(path, named ? *owner : Inode{.ino = content.owner, .mode = S_IFREG | 0600},
+                         {&whole, 1}, [&](const Extent&) { return std::string_view(*bytes); }));
   }
   return count(content.size);
 }
@@ -178,12 +167,15 @@ Status Repacker::fold_range(const std::string& path, const Inode& inode,
   }
   if (!bytes) return fail(bytes.error());
   TRY(make_room(directory_of(path), bytes->size()));
-  TRY(packer_.add_part({path, note_fold(inode, extents, from, until), from}, inode, *bytes));
+  const ContentId id = volume_.committed().new_content_id();
+  note_fold(inode, extents, {from, until - from, id});
+  TRY(packer_.add_part({path, id, from}, inode, *bytes));
   return count(bytes->size());
 }
 
 Status Repacker::add_directory(const std::string& path, const Inode& inode) {
-  return packer_.begin_file((path.empty() ? "." : path) + "/", inode, 0);
+  if (path.size() > kMaxPathBytes) return {};
+  return packer_.add_file((path.empty() ? "." : path) + "/", inode, {}, {});
 }
 
 Status Repacker::commit_content(CommitBuilder& draft, const PackedContent& packed) const {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "index/tree/path_finder.h"
 #include "index/tree/tree.h"
 #include "packer/engine/writable_volume.h"
 
@@ -74,8 +75,7 @@ class Repacker {
 
   Result<std::string> read_piece(std::span<const Extent> extents, const Extent& piece, bool tidy);
   Status make_room(std::string_view directory, uint64_t bytes);
-  ContentId note_fold(const Inode& inode, std::span<const Extent> extents, uint64_t from,
-                      uint64_t until);
+  void note_fold(const Inode& inode, std::span<const Extent> extents, const Extent& piece);
   Status count(uint64_t bytes);
   Status commit_ended();
   Status commit_content(CommitBuilder& draft, const PackedContent& packed) const;

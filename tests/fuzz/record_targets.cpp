@@ -7,6 +7,7 @@
 #include "index/tree/acl.h"
 #include "index/tree/change.h"
 #include "index/tree/commit_records.h"
+#include "index/tree/path_finder.h"
 #include "index/tree/tree.h"
 #include "packer/format/container_format.h"
 #include "packer/format/feed_format.h"

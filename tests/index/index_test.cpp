@@ -9,6 +9,7 @@
 #include "index/tree/change.h"
 #include "index/tree/keys.h"
 #include "index/tree/past_table.h"
+#include "index/tree/path_finder.h"
 #include "index/tree/tree.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_disk.h"
@@ -255,7 +256,7 @@ TEST_F(TreeRules, TheInodesOfAListingAreThoseFoundOneByOne) {
     }
   }
   const std::vector<Entry> entries = must(tree.list(kRootIno, 0, SIZE_MAX));
-  const std::vector<Inode> inodes = must(tree.inodes(entries));
+  const std::vector<Inode> inodes = must(tree.children(kRootIno, entries));
   ASSERT_EQ(inodes.size(), entries.size());
   for (size_t i = 0; i < entries.size(); ++i) {
     ASSERT_EQ(encode_inode(inodes[i]), encode_inode(inode(entries[i].ino))) << entries[i].name;

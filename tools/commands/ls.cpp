@@ -102,7 +102,7 @@ class Lister {
       const Entry& entry = level.page[level.next++];
       path = join_path(std::string_view(path).substr(0, level.path_bytes), entry.name);
       Inode inode;
-      if (long_ || json_ || recursive_) inode = TRY(source_.tree().inode(entry.ino));
+      if (long_ || json_ || recursive_) inode = TRY(source_.tree().child(level.ino, entry));
       TRY(show(path, recursive_ ? path : entry.name, inode));
       if (recursive_ && inode.is_directory()) {
         levels.push_back(

@@ -54,6 +54,7 @@ Status CommitBuilder::move(const PackedContent& packed) {
     return fail(kDamaged, "content {} changed while it was copied", packed.id);
   }
   PackedContent moved = packed;
+  moved.content.file_offset = old->file_offset;
   moved.content.references = old->references;
   moved.content.past_references = old->past_references;
   add(moved);
@@ -90,17 +91,14 @@ Status CommitBuilder::finish_history() {
 Status CommitBuilder::finish_tree(bool keep_history) {
   const CommitNumber number = head_.commit.number;
   const Ino first_new = TRY(Tree(*base_).totals()).next_id;
-  std::optional<CommitNumber> newest_snapshot;
-  for (const Snapshot& snapshot : TRY(all_records<Snapshot>(overlay_, keys::kSnapshots))) {
-    newest_snapshot = std::max(newest_snapshot.value_or(0), snapshot.commit);
-  }
+  const std::set<CommitNumber> wanted = TRY(protected_commits(overlay_));
   return settle_edits(overlay_, keys::kTree, [&](auto& key, auto& value) -> Result<bool> {
     const keys::TreeKey parsed = keys::parse_tree(key);
     const std::string old = parsed.ino >= first_new ? std::string() : TRY(base_->get(key));
     if (old.empty() == value.empty() && unstamp(old).body == unstamp(value).body) return false;
 
     if (!old.empty()) {
-      const bool kept = keep_history || unstamp(old).born <= newest_snapshot;
+      const bool kept = keep_history || wanted.lower_bound(unstamp(old).born) != wanted.end();
       if (kept) overlay_.put(keys::history(key, number), old);
       if (!keep_history) head_.oldest_state = number;
       TRY(refer(TRY(extent_in_record(key, old)).content, [&](Content& content) {

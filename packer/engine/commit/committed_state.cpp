@@ -86,6 +86,11 @@ Status CommittedState::adopt_index(const std::shared_ptr<Index>& index) {
 }
 
 Status CommittedState::open_index() {
+  // Then building one says why not.
+  if (!directory_.claim_index()) {
+    *index_failed_ = true;
+    return {};
+  }
   const auto index = Index::open(directory_.disk(), directory_.index_path(), cache_bytes_);
   if (index) return adopt_index(*index);
   log_warning(index.error().message);
@@ -106,10 +111,11 @@ Result<bool> CommittedState::needs_new_index() {
 
 Result<std::shared_ptr<Index>> CommittedState::build_index(const Progress& progress) const {
   const State::Pointer current = state()->unpinned();
+  TRY(directory_.claim_index());
   if (current->commit() > 0) log_info("rebuilding the index from the timeline");
   // Where the timeline is damaged too, the old index may be all there is to repair it from.
   TRY(current->timeline().read_all(progress));
-  TRY(Index::destroy(directory_.disk(), directory_.index_path()));
+  TRY(directory_.clear_index());
   auto index = TRY(Index::open(directory_.disk(), directory_.index_path(), cache_bytes_));
   TRY(index->apply_many(*with_progress(current->timeline().seek({}, {}), kBuilding, progress)));
   TRY(catch_up(*index, progress));

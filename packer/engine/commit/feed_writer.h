@@ -1,11 +1,23 @@
 #pragma once
 
 #include "packer/engine/commit/commit_builder.h"
+#include "packer/engine/storage/settings.h"
+#include "packer/format/feed_format.h"
 
 namespace packfs {
 
-// Adds to a draft the events that lead from its base's tree to its own, and counts its files.
-// Call it before packing, which changes extents without changing files.
-Status record_feed(CommitBuilder& draft, const Settings& settings);
+// Adds to a commit the events that lead from its base's tree to its own, and counts its files.
+// Where they are far more than its changes, as after the rename of a large directory, it defers
+// them: it stores the TreeChanges, and both trees are kept until upkeep has put the events in their
+// place. Call it before packing, which changes extents without changing files.
+Status record_feed(CommitBuilder& commit, const Settings& settings);
+
+// The blocks of events that a commit of `state` has deferred.
+Result<std::vector<std::string>> work_out_feed(const State::Pointer& state, CommitNumber commit,
+                                               const Progress& progress);
+
+// Visits the events of a commit of `state`, in order.
+Status read_events(const State::Pointer& state, CommitNumber commit, const Progress& progress,
+                   const std::function<Status(Event)>& visit);
 
 }  // namespace packfs

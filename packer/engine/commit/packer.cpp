@@ -46,8 +46,29 @@ Status Packer::begin(const TarHeader& header, uint64_t file_size) {
   return writer_->begin_member(header, file_size);
 }
 
-Status Packer::begin_file(const std::string& path, const Inode& inode, uint64_t size) {
-  return begin(header_for(path, inode, size), 0);
+std::vector<Extent> Packer::cut(uint64_t size) const {
+  std::vector<Extent> contents;
+  for (uint64_t at = 0; at < size || contents.empty(); at += kMaxContentBytes) {
+    contents.push_back({at, std::min(kMaxContentBytes, size - at), committed_.new_content_id()});
+  }
+  return contents;
+}
+
+Status Packer::add_file(const std::string& path, const Inode& inode,
+                        std::span<const Extent> contents, const ReadContent& read) {
+  TRY(begin(header_for(path, inode, contents.empty() ? 0 : contents.back().end()), 0));
+  for (const Extent& each : contents)
+    TRY(add_content(each.content, TRY(read(each)), inode.ino, each.offset));
+  return {};
+}
+
+Result<std::vector<Extent>> Packer::add_file(const std::string& path, const Inode& inode,
+                                             std::string_view bytes) {
+  TRY(make_room(directory_of(path), bytes.size()));
+  std::vector<Extent> contents = cut(bytes.size());
+  TRY(add_file(path, inode, contents,
+               [&](const Extent& each) { return bytes.substr(each.offset, each.length); }));
+  return contents;
 }
 
 Status Packer::add_content(ContentId id, std::string_view bytes, Ino owner, uint64_t file_offset) {
@@ -72,12 +93,18 @@ Status Packer::add_part(const container_format::Part& part, const Inode& inode,
   return add_content(part.content, bytes, inode.ino, part.offset);
 }
 
-Status Packer::add_hard_link(const std::string& path, const Inode& inode,
-                             const std::string& target) {
-  TarHeader header = header_for(path, inode, 0);
-  header.target = target;
-  header.hard_link = true;
-  return begin(header, 0);
+Status Packer::add_hard_links(const std::string& path, const Inode& inode, const Tree& tree,
+                              PathFinder& paths) {
+  for (const Link link : TRY(tree.links(inode))) {
+    if (link == inode.link) continue;
+    const auto other = paths.path(link);
+    if (other.failed_with(ENAMETOOLONG)) continue;
+    TarHeader header = header_for(TRY(other), inode, 0);
+    header.target = path;
+    header.hard_link = true;
+    TRY(begin(header, 0));
+  }
+  return {};
 }
 
 Status Packer::end_container() {
@@ -88,6 +115,36 @@ Status Packer::end_container() {
   TRY(TRY(ContainerReader::open(object, &current_.record)).verify(options_.compression.threads));
   ended_.push_back(std::exchange(current_, {}));
   return {};
+}
+
+Status PartCutter::add(uint64_t offset, std::string_view bytes) {
+  const uint64_t part_bytes = part_bytes_for(packer_.options_.block_bytes);
+  if (offset != start_ + part_.size()) {
+    TRY(end_part());
+    start_ = offset;
+  }
+  while (!bytes.empty()) {
+    const std::string_view piece = bytes.substr(0, part_bytes - part_.size());
+    part_ += piece;
+    bytes.remove_prefix(piece.size());
+    if (part_.size() == part_bytes) TRY(end_part());
+  }
+  return {};
+}
+
+Status PartCutter::end_part() {
+  if (part_.empty()) return {};
+  const Extent extent{start_, part_.size(), packer_.committed_.new_content_id()};
+  TRY(packer_.add_part({path_, extent.content, start_}, inode_, part_));
+  extents_.push_back(extent);
+  start_ = extent.end();
+  part_.clear();
+  return {};
+}
+
+Result<std::string> member_path(PathFinder& paths, const Inode& inode) {
+  auto path = inode.links == 0 ? fail(ENAMETOOLONG) : paths.path(inode.link);
+  return path.failed_with(ENAMETOOLONG) ? container_format::unnamed_path(inode.ino) : path;
 }
 
 bool is_dense(const Inode& inode, std::span<const Extent> extents) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "index/tree/path_finder.h"
 #include "packer/engine/commit/committed_state.h"
 #include "packer/engine/commit/partitions.h"
 #include "packer/engine/storage/container_writer.h"
@@ -28,8 +29,8 @@ struct PackOptions {
 
 Compression compression_for(const Settings& settings, bool archive);
 // The size of the parts of a large file.
-inline uint64_t part_bytes_for(const Settings& settings) {
-  return std::min(kMaxContentBytes, settings.block_bytes / 4);
+inline uint64_t part_bytes_for(uint64_t block_bytes) {
+  return std::min(kMaxContentBytes, block_bytes / 4);
 }
 
 // A new file up to this size is worth a member under its own name.
@@ -48,12 +49,22 @@ class Packer {
   void redate(const PackOptions& options) { options_ = options; }
   // Ends the container if a member of this size from `directory` belongs in another.
   Status make_room(std::string_view directory, uint64_t member_bytes);
-  // Begins a member that stands for `inode` at `path`; `size` bytes of contents must follow.
-  Status begin_file(const std::string& path, const Inode& inode, uint64_t size);
-  Status add_content(ContentId id, std::string_view bytes, Ino owner, uint64_t file_offset);
+
+  // Where a file of this size is cut into contents, which get new ids. It has at least one.
+  std::vector<Extent> cut(uint64_t size) const;
+  // A member that stands for `inode` at `path` and holds those contents, which `read` gives in
+  // turn. Call make_room first.
+  using ReadContent = std::function<Result<std::string_view>(const Extent&)>;
+  Status add_file(const std::string& path, const Inode& inode, std::span<const Extent> contents,
+                  const ReadContent& read);
+  // Cuts a file that is in memory, and adds it.
+  Result<std::vector<Extent>> add_file(const std::string& path, const Inode& inode,
+                                       std::string_view bytes);
+  // Members for the other names of a file that has just been added.
+  Status add_hard_links(const std::string& path, const Inode& inode, const Tree& tree,
+                        PathFinder& paths);
   // A member of its own for a content that is not a whole file.
   Status add_part(const container_format::Part& part, const Inode& inode, std::string_view bytes);
-  Status add_hard_link(const std::string& path, const Inode& inode, const std::string& target);
 
   // Of the contents in the container under way.
   uint64_t weight() const { return current_.record.weight; }
@@ -62,7 +73,10 @@ class Packer {
   std::vector<PackedContainer> take() { return std::exchange(ended_, {}); }
 
  private:
+  friend class PartCutter;
+
   Status begin(const TarHeader& header, uint64_t file_size);
+  Status add_content(ContentId id, std::string_view bytes, Ino owner, uint64_t file_offset);
 
   CommittedState& committed_;
   PackOptions options_;
@@ -73,6 +87,33 @@ class Packer {
   std::string partition_;
   std::vector<PackedContainer> ended_;
 };
+
+// Packs the bytes of a large or sparse file as they come. Those that lie end to end become one
+// part, up to the size of a part.
+class PartCutter {
+ public:
+  PartCutter(Packer& packer, std::string path, const Inode& inode)
+      : packer_(packer), path_(std::move(path)), inode_(inode) {}
+
+  // At rising offsets.
+  Status add(uint64_t offset, std::string_view bytes);
+  // Packs the rest.
+  Status finish() { return end_part(); }
+  const std::vector<Extent>& extents() const { return extents_; }
+
+ private:
+  Status end_part();
+
+  Packer& packer_;
+  const std::string path_;
+  const Inode& inode_;
+  uint64_t start_ = 0;
+  std::string part_;
+  std::vector<Extent> extents_;
+};
+
+// The name of a file's member: its path, unless it has none or one that is too long.
+Result<std::string> member_path(PathFinder& paths, const Inode& inode);
 
 // Holes smaller than this are stored as zeros.
 inline constexpr uint64_t kSmallestHoleBytes = 4096;

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "index/tree/path_finder.h"
 #include "packer/engine/storage/settings.h"
 
 namespace packfs {
@@ -26,14 +27,19 @@ class Partitions {
   // As of(), but "" for a partition that is too small. One container holds one group.
   std::string_view group(std::string_view directory) const;
 
-  // The keys of a map by directory, in the order of packing: group by group.
-  std::vector<std::string_view> packing_order(const auto& by_directory) const {
-    std::vector<std::string_view> order;
-    order.reserve(by_directory.size());
-    for (const auto& [directory, items] : by_directory) order.emplace_back(directory);
-    std::ranges::stable_sort(order, {}, [this](std::string_view each) { return group(each); });
-    return order;
+  // The keys of a map by directory, in the order of packing: group by group. Directory 0 stands for
+  // what has none.
+  Result<std::vector<Ino>> packing_order(const auto& by_directory, PathFinder& paths) const {
+    std::vector<std::pair<std::string_view, Ino>> order;
+    for (const auto& [directory, items] : by_directory)
+      order.emplace_back(group(TRY(path_of(directory, paths))), directory);
+    std::ranges::sort(order);
+    std::vector<Ino> directories;
+    for (const auto& [name, directory] : order) directories.push_back(directory);
+    return directories;
   }
+  // "" for directory 0, and for one that is too deep to be spelled out.
+  static Result<std::string> path_of(Ino directory, PathFinder& paths);
 
  private:
   uint64_t depth_;

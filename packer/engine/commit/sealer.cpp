@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/logging.h"
+#include "index/tree/path_finder.h"
 #include "index/tree/tree_editor.h"
 
 namespace packfs {
@@ -10,12 +11,17 @@ namespace {
 
 constexpr uint64_t kCacheBytes = 8 * kMiB;
 
+uint64_t bytes_where(const std::vector<Extent>& extents, bool (Extent::*counts)() const) {
+  uint64_t bytes = 0;
+  for (const Extent& extent : extents) bytes += (extent.*counts)() ? extent.length : 0;
+  return bytes;
+}
+
 class Sealer {
  public:
   Sealer(CommittedState& committed, CommitBuilder& draft, std::shared_ptr<const LogReader> log,
          const Settings& settings, uint64_t copy_budget_bytes)
-      : committed_(committed),
-        copy_budget_bytes_(copy_budget_bytes),
+      : copy_budget_bytes_(copy_budget_bytes),
         draft_(draft),
         settings_(settings),
         sources_{draft.base(), std::move(log)},
@@ -31,8 +37,8 @@ class Sealer {
   Result<Sealed> run() {
     TRY(find_changed());
     // Packing order is listing order, directory by directory.
-    for (const std::string_view directory : partitions_.packing_order(changed_)) {
-      auto& files = changed_.find(directory)->second;
+    for (const Ino directory : TRY(partitions_.packing_order(changed_, paths_))) {
+      auto& files = changed_[directory];
       std::ranges::sort(files);
       for (const auto& [cookie, ino] : files) TRY(pack(ino));
     }
@@ -52,14 +58,9 @@ class Sealer {
       if (parsed.part != keys::Part::kInode || value.empty()) continue;
       const Inode inode = TRY(decode_inode(parsed.ino, unstamp(value).body));
       if (inode.is_directory() || S_ISSOCK(inode.mode)) continue;
-      const std::string directory =
-          inode.links == 0 ? "" : TRY(paths_.directory(inode.link.parent));
-      uint64_t unsealed = 0;
-      for (const Extent& extent : TRY(tree_.extents(inode))) {
-        if (extent.in_log()) unsealed += extent.length;
-      }
-      partitions_.count(directory, unsealed);
-      changed_[directory].emplace_back(inode.link.cookie, inode.ino);
+      partitions_.count(TRY(Partitions::path_of(inode.link.parent, paths_)),
+                        bytes_where(TRY(tree_.extents(inode)), &Extent::in_log));
+      changed_[inode.link.parent].emplace_back(inode.link.cookie, inode.ino);
     }
     return {};
   }
@@ -67,8 +68,7 @@ class Sealer {
   Status pack(Ino ino) {
     Inode inode = TRY(tree_.inode(ino));
     const std::vector<Extent> extents = TRY(tree_.extents(inode));
-    const std::string path =
-        inode.links == 0 ? container_format::unnamed_path(ino) : TRY(paths_.path(inode.link));
+    const std::string path = TRY(member_path(paths_, inode));
     std::optional<std::string> bytes;
     if (TRY(should_flatten(inode, extents)) && afford_copying(extents)) {
       // Where a part of it is damaged, the rest is saved piece by piece.
@@ -92,66 +92,41 @@ class Sealer {
     return TRY(load_content(draft_.overlay(), inode.head.content)).size != inode.size;
   }
 
+  // Copying must stay in proportion to what was written, or each small append would cost the file.
   bool afford_copying(const std::vector<Extent>& extents) {
-    uint64_t bytes = 0;
-    for (const Extent& extent : extents) bytes += extent.sealed() ? extent.length : 0;
-    if (bytes > copy_budget_bytes_) return false;
+    constexpr uint64_t kAlwaysCopiedBytes = 16 * kKiB;
+    const uint64_t bytes = bytes_where(extents, &Extent::sealed);
+    if (bytes > std::min(copy_budget_bytes_,
+                         kAlwaysCopiedBytes + 2 * bytes_where(extents, &Extent::in_log)))
+      return false;
     copy_budget_bytes_ -= bytes;
     return true;
   }
 
   Status pack_whole(const std::string& path, Inode& inode, std::string_view bytes) {
-    TRY(packer_.make_room(directory_of(path), bytes.size()));
-    TRY(packer_.begin_file(path, inode, bytes.size()));
-    uint64_t offset = 0;
-    do {
-      const std::string_view piece = bytes.substr(offset, kMaxContentBytes);
-      const ContentId id = committed_.new_content_id();
-      TRY(packer_.add_content(id, piece, inode.ino, offset));
-      TRY(tree_.place(inode, {offset, piece.size(), id}));
-      offset += piece.size();
-    } while (offset < bytes.size());
-    for (const Link link : TRY(tree_.links(inode))) {
-      if (link != inode.link) TRY(packer_.add_hard_link(TRY(paths_.path(link)), inode, path));
-    }
-    return {};
+    for (const Extent& extent : TRY(packer_.add_file(path, inode, bytes)))
+      TRY(tree_.place(inode, extent));
+    return packer_.add_hard_links(path, inode, tree_, paths_);
   }
 
-  // Writes that lie end to end become one part.
   Status pack_parts(const std::string& path, Inode& inode, const std::vector<Extent>& extents) {
-    const uint64_t part_bytes = part_bytes_for(settings_);
-    std::string part;
-    uint64_t start = 0;
-    const auto end_part = [&](uint64_t length) -> Status {
-      if (length == 0) return {};
-      const ContentId id = committed_.new_content_id();
-      TRY(packer_.add_part({path, id, start}, inode, std::string_view(part).substr(0, length)));
-      TRY(tree_.place(inode, {start, length, id}));
-      part.erase(0, length);
-      start += length;
-      return {};
-    };
+    PartCutter parts(packer_, path, inode);
     for (const Extent& extent : extents) {
       if (!extent.in_log()) continue;
-      if (extent.offset != start + part.size()) {
-        TRY(end_part(part.size()));
-        start = extent.offset;
-      }
       const auto bytes = reader_.read(sources_, {&extent, 1}, extent.offset, extent.end());
       if (bytes.failed_with(kDamaged)) {
         log_error(fmt::format("{}: {}", printable(path), bytes.error().message));
         sealed_.lost_in.insert(inode.ino);
         TRY(tree_.place(inode, {extent.offset, extent.length, kLostContent}));
-        continue;
+      } else {
+        TRY(bytes ? parts.add(extent.offset, *bytes) : fail(bytes.error()));
       }
-      if (!bytes) return fail(bytes.error());
-      part += *bytes;
-      while (part.size() >= part_bytes) TRY(end_part(part_bytes));
     }
-    return end_part(part.size());
+    TRY(parts.finish());
+    for (const Extent& extent : parts.extents()) TRY(tree_.place(inode, extent));
+    return {};
   }
 
-  CommittedState& committed_;
   uint64_t copy_budget_bytes_;
   CommitBuilder& draft_;
   const Settings& settings_;
@@ -161,7 +136,7 @@ class Sealer {
   PathFinder paths_;
   Partitions partitions_;
   Packer packer_;
-  std::map<std::string, std::vector<std::pair<Cookie, Ino>>, std::less<>> changed_;  // by directory
+  std::map<Ino, std::vector<std::pair<Cookie, Ino>>> changed_;  // by directory
   Sealed sealed_;
 };
 

@@ -13,8 +13,9 @@ struct Sealed {
 };
 
 // Packs what the draft's tree has in the log, and makes the tree refer to the packed contents.
-// A small file becomes one member again; a large or sparse one gains parts. So does a small one
-// once `copy_budget_bytes` have been copied out of containers, which no writer was charged for.
+// A small file becomes one member again, if that copies little more than was written to it. Any
+// other gains parts, as do all once `copy_budget_bytes` have been copied out of containers, which
+// no writer was charged for.
 Result<Sealed> pack_unsealed(CommittedState& committed, CommitBuilder& draft,
                              std::shared_ptr<const LogReader> log, const Settings& settings,
                              uint64_t copy_budget_bytes);

@@ -79,20 +79,53 @@ Status StoreDirectory::create_if_missing(Time now) const {
   return is_store() ? disk_->remove(unfinished_path()) : initialize(now);
 }
 
-Status StoreDirectory::empty_folder(const std::string& folder_path) const {
-  const auto entries = disk_->list(folder_path);
+Status StoreDirectory::remove_files(const std::string& folder,
+                                    bool (*is_ours)(std::string_view name)) const {
+  const auto entries = disk_->list(folder);
   if (entries.failed_with(ENOENT)) return {};
-  for (const DirectoryEntry& entry : TRY(entries))
-    TRY(disk_->remove(folder_path + "/" + entry.name));
-  return disk_->sync_directory(folder_path);
+  for (const DirectoryEntry& entry : TRY(entries)) {
+    if (is_ours(entry.name)) TRY(disk_->remove(folder + "/" + entry.name));
+  }
+  return disk_->sync_directory(folder);
+}
+
+Status StoreDirectory::clear_log() const {
+  return remove_files(log_path(), [](std::string_view name) {
+    return name == log_format::kMarkName || log_format::segment_start(name);
+  });
+}
+
+Status StoreDirectory::claim_index() const {
+  const std::string mark = index_path() + "/packfs-index";
+  if (!disk_->is_link(index_path()) || disk_->exists(mark)) return {};
+  for (const DirectoryEntry& entry : TRY(disk_->list(index_path()))) {
+    if (entry.name == "lost+found") continue;
+    return fail(ENOTEMPTY,
+                "{} is a link to a directory that holds other files, such as '{}'; remove the "
+                "link, or point it to an empty directory",
+                index_path(), printable(entry.name));
+  }
+  TRY(disk_->open(mark, OpenMode::kUpdate));
+  return disk_->sync_directory(index_path());
+}
+
+Status StoreDirectory::clear_index() const {
+  TRY(claim_index());
+  return remove_files(index_path(), [](std::string_view name) {
+    const std::string_view suffix = name.substr(std::min(name.find('.'), name.size()));
+    return name == "CURRENT" || name.starts_with("MANIFEST-") ||
+           (parse_number(name.substr(0, name.find('.'))) &&
+            (suffix == ".ldb" || suffix == ".log" || suffix == ".dbtmp"));
+  });
 }
 
 Status StoreDirectory::clear_state() const {
   TRY(disk_->remove(settings_path()));
   TRY(disk_->sync_directory(path_));
-  TRY(empty_folder(path_ + "/" + run_format::kFolder));
-  TRY(empty_folder(log_path()));
-  return empty_folder(index_path());
+  TRY(remove_files(path_ + "/" + run_format::kFolder,
+                   [](std::string_view name) { return run_format::parse_name(name).has_value(); }));
+  TRY(clear_log());
+  return clear_index();
 }
 
 Status StoreDirectory::initialize(Time now) const {

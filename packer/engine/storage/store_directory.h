@@ -49,9 +49,14 @@ class StoreDirectory {
   // The first and the last step of that. The caller of the last holds the lock.
   Status make_unused() const;
   Status initialize(Time now) const;
-  // Deletes the settings, timeline, log and index.
+  // These three delete only files with names that packfs gives them.
+  // The settings, timeline, log and index.
   Status clear_state() const;
-  Status empty_folder(const std::string& folder_path) const;
+  Status clear_log() const;
+  Status clear_index() const;
+  // The index may be a link to another disk, but LevelDB would take any database there for its own.
+  // So this marks an empty directory as ours, and fails for one that holds anything and is not.
+  Status claim_index() const;
   // Writes commit 0 and an empty log, where there is neither.
   Status start_timeline(uint64_t store_id, Time now) const;
 
@@ -68,6 +73,7 @@ class StoreDirectory {
  private:
   std::string unfinished_path() const { return settings_path() + ".new"; }
   Status check_unused() const;
+  Status remove_files(const std::string& folder, bool (*is_ours)(std::string_view name)) const;
 
   Disk* disk_;
   std::string path_;
