@@ -15,10 +15,10 @@ groups:
         annotations:
           summary: The store has a problem, which 'packfs status' names.
       - alert: PackfsDamage
-        expr: packfs_scrub_damaged_objects > 0
+        expr: packfs_damaged_objects > 0
         labels: {severity: critical}
         annotations:
-          summary: The scrub found damage; 'packfs check --data' names the files.
+          summary: The store has damage that is not mended; 'packfs check --data' names the files.
       - alert: PackfsErrors
         expr: increase(packfs_errors_total[15m]) > 0
         labels: {severity: warning}

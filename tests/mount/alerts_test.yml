@@ -7,8 +7,8 @@ tests:
       - {series: 'up{job="packfs",instance="ill"}', values: 0+0x120}
       - {series: 'packfs_problems{instance="well"}', values: 0+0x118 1 1}
       - {series: 'packfs_problems{instance="ill"}', values: 1+0x120}
-      - {series: 'packfs_scrub_damaged_objects{instance="well"}', values: 0+0x120}
-      - {series: 'packfs_scrub_damaged_objects{instance="ill"}', values: 1+0x120}
+      - {series: 'packfs_damaged_objects{instance="well"}', values: 0+0x120}
+      - {series: 'packfs_damaged_objects{instance="ill"}', values: 1+0x120}
       - {series: 'packfs_errors_total{instance="well"}', values: 0 3+0x119}
       - {series: 'packfs_errors_total{instance="ill"}', values: 0+0x118 1 1}
       - {series: 'packfs_unsealed_age_seconds{instance="well"}', values: 3600+0x120}

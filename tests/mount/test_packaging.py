@@ -26,7 +26,7 @@ MAIN_JOB = """
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     output = tmp_path_factory.mktemp("release")
-    run(REPOSITORY / "packaging/release", output, BUILD)
+    run("env", "--unset=DEBEMAIL", REPOSITORY / "packaging/release", output, BUILD)
     return output
 
 
@@ -40,6 +40,11 @@ def test_lintian_has_no_complaint(release):
     run("lintian", "--allow-root", "--fail-on", "error,warning", *release.glob("*.deb"))
 
 
+def test_the_maintainer_is_whoever_made_the_release(release):
+    maker = run("git", "log", "-1", "--format=%aN <%aE>", cwd=REPOSITORY).stdout
+    assert run("dpkg-deb", "--field", *release.glob("*.deb"), "Maintainer").stdout == maker
+
+
 def test_the_package_does_the_job_and_leaves_when_purged(installed):
     installed.run(MAIN_JOB)
     depends = installed.run("dpkg-query -Wf '${Depends}' packfs").stdout
@@ -47,7 +52,10 @@ def test_the_package_does_the_job_and_leaves_when_purged(installed):
     folder = sysconfig.get_config_var("MULTIARCH")
     owners = run("dpkg-query", "--search", *[f"*lib/{folder}/{name}" for name in libraries]).stdout
     named = {each.split()[0] for each in depends.split(", ")}
-    for package in {line.split(": ")[0] for line in owners.splitlines()} | {"fuse3"}:
+    for package in {line.split(": ")[0] for line in owners.splitlines()} | {
+        "fuse3",
+        "ca-certificates",
+    }:
         names = run("dpkg-query", "-Wf", "${Package} ${Provides}", package).stdout
         assert named & set(re.split("[ ,]", names)), f"no dependency on {package}"
     installed.run("dpkg --no-triggers --purge packfs; test ! -e /usr/bin/packfs")

@@ -1,8 +1,21 @@
 #include "fusefs/mountpoint.h"
+#include "packer/replication/writer_lease.h"
 #include "tools/commands/commands.h"
 
 namespace packfs {
 namespace {
+
+// The system's table names a remote writer's state directory, which depends on the environment of
+// whoever mounted it. So mount(8) cannot tell that a line of fstab is mounted, and we must.
+bool is_mounted(const MountOptions& options) {
+  const auto mount = find_mount(options.mountpoint);
+  if (!mount || !mount->is_trusted() || mount->read_only != options.read_only ||
+      !options.as_of.empty() || is_dead(*mount)) {
+    return false;
+  }
+  const auto lease = WriterLease::read(StoreDirectory(system_disk(), mount->store));
+  return options.store_name() == (lease && *lease ? (*lease)->url : mount->store);
+}
 
 Result<int> run_mount(const Arguments& arguments, Console& /*console*/) {
   MountOptions options;
@@ -10,6 +23,7 @@ Result<int> run_mount(const Arguments& arguments, Console& /*console*/) {
   options.foreground = arguments.has("-f");
   for (const std::string& list : arguments.all("-o")) TRY(as_usage(options.add(list)));
   TRY(as_usage(options.set_store(arguments.get("STORE"))));
+  if (arguments.has("--unless-mounted") && is_mounted(options)) return 0;
   TRY(run_daemon(options, run_request));
   return 0;
 }
@@ -18,19 +32,21 @@ Result<int> run_mount(const Arguments& arguments, Console& /*console*/) {
 
 Command mount_command() {
   using enum Parameter::Kind;
-  return {.name = "mount",
-          .summary = "Mount a store, creating it if it is missing or empty",
-          .example = "packfs mount ./store ./landing -o seal-age=10s",
-          .parameters = {{kRequired, "STORE",
-                          "the directory, s3:// or webhdfs:// URL that holds the containers"},
-                         {kRequired, "DIR", "an empty directory, where the files will appear"},
-                         {kFlag, "-f", "stay in the foreground"},
-                         {kOption, "-o",
-                          "ro, follow, as-of=WHEN, state=DIR, take-over, allow_other, guard, "
-                          "placeholder, log=FILE, log-level=LEVEL, "
-                          "metrics[=[ADDRESS:]PORT], or any SETTING=VALUE",
-                          "OPTIONS"}},
-          .alone = run_mount};
+  return {
+      .name = "mount",
+      .summary = "Mount a store, creating it if it is missing or empty",
+      .example = "packfs mount ./store ./landing -o seal-age=10s",
+      .parameters = {{kRequired, "STORE",
+                      "the directory, s3:// or webhdfs:// URL that holds the containers"},
+                     {kRequired, "DIR", "an empty directory, where the files will appear"},
+                     {kFlag, "-f", "stay in the foreground"},
+                     {kFlag, "--unless-mounted", "do nothing if STORE is mounted at DIR already"},
+                     {kOption, "-o",
+                      "ro, follow, as-of=WHEN, state=DIR, take-over, allow_other, guard, "
+                      "placeholder, log=FILE, log-level=LEVEL, "
+                      "metrics[=[ADDRESS:]PORT], or any SETTING=VALUE",
+                      "OPTIONS"}},
+      .alone = run_mount};
 }
 
 }  // namespace packfs
