@@ -6,6 +6,7 @@
 
 #include <shared_mutex>
 
+#include "base/exceptions.h"
 #include "fusefs/listings.h"
 #include "fusefs/nodes.h"
 #include "fusefs/page_prefetcher.h"
@@ -75,8 +76,9 @@ template <class... Args, Status (*kHandler)(Filesystem&, fuse_req_t, Args...)>
 struct Handle<kHandler> {
   static void call(fuse_req_t request, Args... args) {
     Filesystem& fs = *static_cast<Filesystem*>(fuse_req_userdata(request));
-    Status done = kHandler(fs, request, args...);
-    if (!done && fs.recover && fs.recover(done.error())) done = kHandler(fs, request, args...);
+    const auto handle = [&] { return kHandler(fs, request, args...); };
+    Status done = catching(handle);
+    if (!done && fs.recover && fs.recover(done.error())) done = catching(handle);
     if (!done) reply_error(request, done.error());
   }
 };

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <mntent.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
+#include <cstdlib>
+#include <cstring>
 #include <filesystem>
 
 #include "base/descriptor.h"
@@ -20,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A child does these things because a daemon that waits on its own mount cannot be killed.
+// Fails with what it has said on standard error.
 Status run_program(std::vector<std::string> words) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("run", words[0]);
@@ -49,6 +51,49 @@ Status run_program(std::vector<std::string> words) {
   return {};
 }
 
+// The kernel vouches for the option user_id.
+uid_t maker_of(const mntent& entry) {
+  const char* const option = hasmntopt(&entry, "user_id");
+  if (option == nullptr) return static_cast<uid_t>(-1);
+  return static_cast<uid_t>(strtoul(option + strlen("user_id="), nullptr, 10));
+}
+
+// With the stores that they claim to show.
+std::vector<Mounted> claimed_mounts() {
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
+                                                    endmntent);
+  std::vector<Mounted> found;
+  mntent entry{};
+  std::string buffer(64 * kKiB, '\0');
+  while (table && getmntent_r(table.get(), &entry, buffer.data(),
+                              static_cast<int>(buffer.size())) != nullptr) {
+    const auto covered = std::ranges::find(found, entry.mnt_dir, &Mounted::mountpoint);
+    const size_t beneath = covered != found.end() ? covered->layers : 0;
+    if (covered != found.end()) found.erase(covered);
+    if (std::string_view(entry.mnt_type) == "fuse.packfs") {
+      found.push_back({.mountpoint = entry.mnt_dir,
+                       .store = entry.mnt_fsname,
+                       .user = maker_of(entry),
+                       .read_only = hasmntopt(&entry, "ro") != nullptr,
+                       .layers = beneath + 1});
+    }
+  }
+  return found;
+}
+
+// A true mount names its store by a canonical path. A link could be turned elsewhere later.
+bool is_directory_of(uid_t user, const std::string& path) {
+  std::error_code problem;
+  struct stat status {};
+  return path.starts_with('/') && fs::canonical(path, problem).native() == path &&
+         stat(path.c_str(), &status) == 0 && status.st_uid == user;
+}
+
+Mounted vetted(Mounted mount) {
+  if (!mount.is_trusted() && !is_directory_of(mount.user, mount.store)) mount.store.clear();
+  return mount;
+}
+
 }  // namespace
 
 Result<std::string> canonical_path(const std::string& path) {
@@ -73,30 +118,27 @@ Result<std::string> canonical_path(const std::string& path) {
               problem ? problem.message() : "too many symbolic links");
 }
 
+bool Mounted::is_trusted() const { return user == 0 || user == geteuid(); }
+
 std::vector<Mounted> all_mounts() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
-                                                    endmntent);
-  std::vector<Mounted> found;
-  mntent entry{};
-  std::string buffer(64 * kKiB, '\0');
-  while (table && getmntent_r(table.get(), &entry, buffer.data(),
-                              static_cast<int>(buffer.size())) != nullptr) {
-    const auto covered = std::ranges::find(found, entry.mnt_dir, &Mounted::mountpoint);
-    const size_t beneath = covered != found.end() ? covered->layers : 0;
-    if (covered != found.end()) found.erase(covered);
-    if (std::string_view(entry.mnt_type) == "fuse.packfs") {
-      found.push_back(
-          {entry.mnt_dir, entry.mnt_fsname, hasmntopt(&entry, "ro") != nullptr, beneath + 1});
-    }
-  }
-  return found;
+  std::vector<Mounted> mounts = claimed_mounts();
+  std::ranges::transform(mounts, mounts.begin(), vetted);
+  return mounts;
 }
 
 std::optional<Mounted> find_mount(const std::string& mountpoint) {
-  for (const Mounted& mount : all_mounts()) {
-    if (mount.mountpoint == mountpoint) return mount;
+  for (const Mounted& mount : claimed_mounts()) {
+    if (mount.mountpoint == mountpoint) return vetted(mount);
   }
   return std::nullopt;
+}
+
+Result<std::string> store_behind(const Mounted& mount) {
+  if (!mount.store.empty()) return mount.store;
+  return fail(EACCES,
+              "permission denied: user {} made the mount {}, and the store that it names is not "
+              "theirs, or is closed to you; run this as that user, or name the store itself",
+              mount.user, printable(mount.mountpoint));
 }
 
 // Not stat, which the kernel answers from its cache.
@@ -113,8 +155,8 @@ Status check_mountpoint(const std::string& mountpoint, const std::string& store)
   }
   if (const auto mount = find_mount(mountpoint)) {
     if (mount->store == store && is_dead(*mount)) return {};
-    return fail(EBUSY, "{} is already a mount of the store {}; run 'packfs umount {}' first",
-                mountpoint, mount->store, mountpoint);
+    return fail(EBUSY, "{0} is already a mount of {1}; run 'packfs umount {0}' first", mountpoint,
+                mount->store.empty() ? "another user" : "the store " + printable(mount->store));
   }
   std::error_code problem;
   const fs::directory_iterator first(mountpoint, problem);
@@ -138,10 +180,6 @@ bool is_guarded(const std::string& mountpoint) {
 
 Status unmount(const std::string& mountpoint, bool detach) {
   return run_program({"fusermount3", detach ? "-uz" : "-u", "--", mountpoint});
-}
-
-Status flush_mappings(const std::string& mountpoint) {
-  return run_program({"sync", "--file-system", "--", mountpoint});
 }
 
 }  // namespace packfs

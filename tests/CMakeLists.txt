@@ -12,7 +12,7 @@ add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC integrity transfer GTest::gtest rapidcheck)
 
 add_executable(packfs_tests ${test_sources})
-target_link_libraries(packfs_tests PRIVATE test_support GTest::gtest_main)
+target_link_libraries(packfs_tests PRIVATE test_support daemon GTest::gtest_main)
 add_test(NAME packfs_tests COMMAND packfs_tests)
 
 add_executable(store_client packer/objects/remote/store_client.cpp)

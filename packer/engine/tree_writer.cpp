@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/exceptions.h"
 #include "base/logging.h"
 
 namespace packfs {
@@ -66,9 +67,11 @@ Result<Inode> TreeWriter::append(Change change, std::string_view data, bool hold
   if (logged.failed_with(ENOSPC) && !adds && space_.drop_ballast())
     logged = log_->append(encoded, data);
   TRY(logged);
-  backlog_.add(transaction.time, {position, std::move(encoded)});
-  if (hold) live_.references().hold(inode.ino);
-  live_.show(std::move(edits), backlog_, log_->end());
+  without_stopping([&] {
+    backlog_.add(transaction.time, {position, std::move(encoded)});
+    if (hold) live_.references().hold(inode.ino);
+    live_.show(std::move(edits), backlog_, log_->end());
+  });
   return inode;
 }
 

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <thread>
 
+#include "base/exceptions.h"
+
 namespace packfs {
 namespace {
 
@@ -32,10 +34,13 @@ class Counted final : public Source {
     options.names_only = true;
     counter_ = std::jthread([this, path, options](const std::stop_token& stop) {
       if (!sleep_unless_stopped(stop, std::chrono::seconds(5))) return;
-      const auto ahead = DirectorySource::open(path, options);
-      while (ahead && !stop.stop_requested() && (*ahead)->next().value_or(std::nullopt)) {
-      }
-      if (ahead) total_ = (*ahead)->position().done;
+      std::ignore = catching([&] {
+        const auto ahead = DirectorySource::open(path, options);
+        while (ahead && !stop.stop_requested() && (*ahead)->next().value_or(std::nullopt)) {
+        }
+        if (ahead) total_ = (*ahead)->position().done;
+        return Status();
+      });
     });
   }
 

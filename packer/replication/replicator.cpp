@@ -1,5 +1,6 @@
 #include "packer/replication/replicator.h"
 
+#include "base/exceptions.h"
 #include "base/logging.h"
 #include "packer/engine/writable_volume.h"
 
@@ -47,7 +48,7 @@ void Replicator::work() {
       lock.unlock();
       const std::chrono::seconds grace(
           closing ? 0 : volume_->live_settings().get(&Settings::grace_seconds));
-      Status sent = uploader_->send(grace, failed_before);
+      Status sent = catching([&] { return uploader_->send(grace, failed_before); });
       if (sent && closing) sent = uploader_->release();
       lock.lock();
       if (!sent && !sent.failed_with(ECANCELED) &&

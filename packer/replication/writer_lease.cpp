@@ -94,6 +94,7 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& site,
 Result<std::optional<WriterLease>> WriterLease::read(const StoreDirectory& directory) {
   const auto frame = directory.disk().read_file(directory.lease_path());
   if (frame.failed_with(ENOENT) || frame.failed_with(ENOTDIR)) return std::optional<WriterLease>();
+  if (frame.failed_with(EACCES)) TRY(directory.check_entry());
   const std::string plain = decompress(TRY(frame), kMiB).value_or("");
   Decoder in(plain);
   const bool newer = in.varint() > kLeaseVersion;

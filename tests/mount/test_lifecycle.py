@@ -1,6 +1,7 @@
 """Mounting, unmounting, and the mounts that are refused."""
 
 import errno
+import mmap
 import os
 import shutil
 import signal
@@ -8,8 +9,8 @@ import stat
 
 import pytest
 
-from commands import NOBODY, PACKFS, fails_with, mounts_under, packfs, run
-from trees import assert_holds, sample_files, write_files
+from commands import NOBODY, PACKFS, fails_with, in_child, mounts_under, packfs, run, wait_until
+from trees import assert_holds, noise, sample_files, write_files
 
 FILES = sample_files(60)
 
@@ -103,6 +104,26 @@ def test_a_signal_finishes_cleanly(volume, number):
     volume.expect_clean_exit()
     assert volume.status()["unsealed_bytes"] == 0
     assert_holds(volume.mount(), FILES)
+
+
+def test_a_signal_keeps_what_shared_mappings_have_changed(volume):
+    files = {str(number): noise(1 << 20, number) for number in range(8)}
+    root = volume.mount()
+    write_files(root, {name: bytes(len(data)) for name, data in files.items()})
+
+    def change_and_stop_the_daemon():
+        mappings = []
+        for name in files:
+            with open(root / name, "r+b") as file:
+                mappings.append(mmap.mmap(file.fileno(), 0))
+        for mapping, data in zip(mappings, files.values(), strict=True):
+            mapping[:] = data
+        volume.signal(signal.SIGTERM)
+        wait_until(lambda: not mounts_under(root), "the unmount")
+
+    in_child(change_and_stop_the_daemon)
+    volume.expect_clean_exit()
+    assert_holds(volume.mount(), files)
 
 
 def test_a_plain_umount_finishes_cleanly(volume):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 from pathlib import Path
 
@@ -34,6 +35,33 @@ def test_metrics_are_off_unless_asked_for_and_then_on_loopback(volume):
     port = free_port()
     volume.remount(f"metrics={port}")
     assert listening_at(volume.pid) == [f"0100007F:{port:04X}"]
+
+
+def test_nothing_is_mounted_until_all_listens(volume):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        volume.start(f"metrics={port}")
+        wait_until((volume.store / "index").exists, "the store to open")
+        assert not mounts_under(volume.root)
+    wait_until(lambda: mounts_under(volume.root), "the mount")
+    assert listening_at(volume.pid) == [f"0100007F:{port:04X}"]
+    assert volume.status()["mounted"]
+
+
+@pytest.mark.parametrize("mode", ["rw", "ro"])
+def test_a_restart_needs_no_sleep(volume, mode):
+    port = free_port()
+    write_files(volume.mount(), FILES)
+    volume.remount(f"{mode},metrics={port}")
+    mount = ["mount", volume.store, volume.root, "-o", f"{mode},metrics={port}"]
+    volume.signal(signal.SIGTERM)
+    packfs(*mount)
+    assert volume.wait() == 0
+    assert_holds(volume.root, FILES)
+    run("fusermount3", "-u", volume.root)
+    packfs(*mount)
+    assert scrape(port)["files"] == len(FILES)
+    packfs("umount", volume.root)
 
 
 def test_metrics_follow_the_work(volume):
@@ -84,7 +112,7 @@ def test_metrics_show_an_outage_and_the_scrub_reads_the_remote_store(minio, work
     minio.request("PUT", f"{work.name}/{name}", body=bytes(rotten))
     packfs("config", mount, "scrub-interval", "1s")
     wait_until(lambda: scrape(port)["scrub_finished_timestamp_seconds"], "a pass")
-    assert scrape(port)["scrub_damaged_objects"] == 1
+    assert scrape(port)["scrub_damaged_objects"] == scrape(port)["damaged_objects"] == 1
     packfs("umount", mount, env=env)
 
 
@@ -109,7 +137,7 @@ def test_promtool_accepts_the_metrics_and_the_manual_lists_them(volume, promtool
     run(promtool, "check", "metrics", input=text)
     served = set(re.findall(r"^# TYPE packfs_(\w+)", text, re.MULTILINE))
     assert set(re.findall(r"packfs_(\w+)", ALERTS.read_text())) <= served
-    assert served <= set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/service.md").read_text()))
+    assert served <= set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/monitoring.md").read_text()))
 
 
 def test_each_alert_fires_when_it_should_and_not_otherwise(promtool):

@@ -15,7 +15,7 @@ Result<MountOptions> mount_in_question(const Arguments& arguments) {
   } else if (const auto mount = find_mount(options.store)) {
     options.mountpoint = mount->mountpoint;
     options.read_only = mount->read_only;
-    TRY(options.set_store(mount->store));
+    TRY(options.set_store(TRY(store_behind(*mount))));
   }
   return options;
 }

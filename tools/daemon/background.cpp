@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/exceptions.h"
 #include "base/logging.h"
 #include "packer/integrity/scrub.h"
 
@@ -56,7 +57,7 @@ void Background::repeat(Duration interval, Duration after_failure,
                         const std::function<Status()>& work) {
   std::string last_failure;
   while (sleep(last_failure.empty() ? interval : after_failure)) {
-    const Status done = work();
+    const Status done = catching(work);
     const std::string failure = done ? "" : done.error().message;
     if (failure != std::exchange(last_failure, failure)) log_failure(done);
   }

@@ -10,6 +10,7 @@
 #include <array>
 
 #include "base/coding.h"
+#include "base/exceptions.h"
 #include "base/logging.h"
 #include "packer/engine/storage/store_directory.h"
 #include "tools/daemon/control_messages.h"
@@ -76,8 +77,11 @@ class SocketConsole final : public Console {
     return {};
   }
   void complain(std::string_view line) override { send_message(socket_, Kind::kComplaint, line); }
+  // Dropped while the client is not reading, since the command may hold a lock that others need.
+  // A socket that polls as writable has three quarters of its buffer free.
   void show_progress(std::string_view line) override {
-    send_message(socket_, Kind::kProgress, line);
+    pollfd room{socket_, POLLOUT};
+    if (poll(&room, 1, 0) > 0) send_message(socket_, Kind::kProgress, line.substr(0, kKiB));
   }
   void reached(std::string_view position) override {
     send_message(socket_, Kind::kPosition, position);
@@ -98,11 +102,8 @@ class SocketConsole final : public Console {
 
 }  // namespace
 
-Result<std::unique_ptr<ControlServer>> ControlServer::start(const std::string& store,
-                                                            GroupName feed_group, Handler handler) {
+Result<std::unique_ptr<ControlServer>> ControlServer::listen(const std::string& store) {
   std::unique_ptr<ControlServer> server(new ControlServer);
-  server->feed_group_ = std::move(feed_group);
-  server->handler_ = std::move(handler);
   server->directory_ = open_store_directory(store);
   server->listener_ = new_socket();
   const sockaddr_un address = address_in(server->directory_);
@@ -114,8 +115,13 @@ Result<std::unique_ptr<ControlServer>> ControlServer::start(const std::string& s
     log_warning(fail_errno("open the feed to its group for", store).value().message);
     server->feed_listener_ = Descriptor();
   }
-  server->acceptor_ = std::jthread([raw = server.get()] { raw->accept_all(); });
   return server;
+}
+
+void ControlServer::start(GroupName feed_group, Handler handler) {
+  feed_group_ = std::move(feed_group);
+  handler_ = std::move(handler);
+  acceptor_ = std::jthread([this] { accept_all(); });
 }
 
 ControlServer::~ControlServer() {
@@ -139,46 +145,64 @@ void ControlServer::accept_all() {
     poll(listeners.data(), listeners.size(), -1);
     connections_.remove_if([](const Connection& each) { return each.finished.load(); });
     for (const pollfd& listener : listeners) {
-      if (listener.revents != 0 && !stopping_) accept_from(listener.fd);
+      if (listener.revents == 0 || stopping_) continue;
+      log_failure(catching([&] { return accept_from(listener.fd); }));
     }
   }
 }
 
-void ControlServer::accept_from(int listener) {
+Status ControlServer::accept_from(int listener) {
   Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
   if (!socket) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));  // out of descriptors, perhaps
-    return;
+    return {};
   }
-  const auto peer = peer_of(socket.get());
-  const bool owner = peer && (peer->uid == 0 || peer->uid == geteuid());
-  if (!owner && !(peer && peer->is_in_group(feed_group_()))) {
+  const std::optional<Caller> caller = identify(listener, socket.get());
+  if (!caller) {
     send_message(socket.get(), Kind::kComplaint, kOwnerOnly);
     send_message(socket.get(), Kind::kExit, "1");
-    return;
+    return {};
   }
-  if (!owner && connections_.size() >= kMostConnectionsForGroup) return;
+  if (caller != Caller::kOwner && connections_.size() >= kMostConnectionsForGroup) return {};
   setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &kRequestTimeout, sizeof kRequestTimeout);
-  Connection& connection = connections_.emplace_back();
+  // It joins the others only once it has a thread. If there is none to be had, it is closed.
+  std::list<Connection> added(1);
+  Connection& connection = added.front();
   connection.socket = std::move(socket);
-  connection.thread = std::jthread([this, &connection, owner] {
-    serve(connection.socket.get(), owner ? Caller::kOwner : Caller::kFeedGroup);
+  connection.thread = std::jthread([this, &connection, who = *caller] {
+    std::ignore = catching([&] {
+      serve(connection.socket.get(), who);
+      return Status();
+    });
+    shutdown(connection.socket.get(), SHUT_RDWR);
     connection.finished = true;
   });
+  connections_.splice(connections_.end(), added);
+  return {};
+}
+
+std::optional<Caller> ControlServer::identify(int listener, int socket) const {
+  const auto peer = peer_of(socket);
+  if (!peer) return std::nullopt;
+  if (listener == listener_.get() && (peer->uid == 0 || peer->uid == geteuid())) {
+    return Caller::kOwner;
+  }
+  return peer->is_in_group(feed_group_()) ? std::optional(Caller::kFeedGroup) : std::nullopt;
 }
 
 void ControlServer::serve(int socket, Caller caller) const {
   SocketConsole console(socket);
-  const auto request = receive_message(socket, kMostRequestBytes);
-  int status = 1;
-  if (!request || request->kind != Kind::kRequest) {
-    console.complain("the request is too long, or the daemon is another version of packfs");
-  } else {
-    status = handler_(request->body, caller, console);
-  }
+  const Result<int> outcome = catching([&]() -> Result<int> {
+    const auto request = receive_message(socket, kMostRequestBytes);
+    if (!request || request->kind != Kind::kRequest) {
+      return fail(EINVAL, "the request is too long, or the daemon is another version of packfs");
+    }
+    return handler_(request->body, caller, console);
+  });
+  if (!outcome) console.complain(outcome.error().message);
+  const int status = outcome.value_or(1);
   // What the shutdown cut short must not look like a verdict.
   if (status == 0 || !stopping_) send_message(socket, Kind::kExit, std::to_string(status));
-  shutdown(socket, SHUT_RDWR);
 }
 
 Result<std::optional<int>> run_in_daemon(const std::string& store, const std::string& request,
@@ -189,7 +213,11 @@ Result<std::optional<int>> run_in_daemon(const std::string& store, const std::st
     const Failure refusal = fail_errno("reach the store", store);
     const int code = refusal.value().code;
     if (code == ENOENT || code == ENOTDIR || code == ECONNREFUSED) return std::optional<int>();
-    if (code != EACCES || !connect_for_feed(socket, store)) return refusal;
+    if (code != EACCES) return refusal;
+    if (!connect_for_feed(socket, store)) {
+      TRY(StoreDirectory(system_disk(), store).check_entry());
+      return refusal;
+    }
   }
   send_message(socket.get(), Kind::kRequest, request);
   while (true) {

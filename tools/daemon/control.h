@@ -2,7 +2,8 @@
 
 // The sockets through which commands run in a store's daemon. One lies in the store's directory.
 // The other is abstract, for the feed's group, who cannot enter that directory. On both, the
-// kernel's word on who is calling decides what is allowed.
+// kernel's word on who is calling decides what is allowed. But no permission guards an abstract
+// socket, and root in a container or a chroot can reach it, so there nobody counts as the owner.
 
 #include <atomic>
 #include <functional>
@@ -32,9 +33,10 @@ class ControlServer {
   // The name or number of the feed's group at present; "" for none.
   using GroupName = std::function<std::string()>;
 
-  // The caller holds the store's lock.
-  static Result<std::unique_ptr<ControlServer>> start(const std::string& store,
-                                                      GroupName feed_group, Handler handler);
+  // The caller holds the store's lock. Clients can connect from now on, and wait for start().
+  static Result<std::unique_ptr<ControlServer>> listen(const std::string& store);
+  // An exception in the handler fails that request only.
+  void start(GroupName feed_group, Handler handler);
   // Interrupts the commands under way and waits for them.
   ~ControlServer();
 
@@ -48,7 +50,9 @@ class ControlServer {
   ControlServer() = default;
 
   void accept_all();
-  void accept_from(int listener);
+  Status accept_from(int listener);
+  // Nothing for one who has no rights.
+  std::optional<Caller> identify(int listener, int socket) const;
   void serve(int socket, Caller caller) const;
 
   GroupName feed_group_;

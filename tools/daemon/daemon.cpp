@@ -2,30 +2,23 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <poll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
+#include <thread>
 
 #include "base/logging.h"
 #include "fusefs/attachment.h"
-#include "fusefs/cache_refresher.h"
-#include "fusefs/filesystem.h"
 #include "fusefs/mountpoint.h"
-#include "fusefs/serving_loop.h"
-#include "packer/history/when.h"
-#include "tools/daemon/background.h"
-#include "tools/daemon/control.h"
-#include "tools/daemon/metrics.h"
+#include "tools/daemon/mount_service.h"
 #include "tools/daemon/service_manager.h"
 
 namespace packfs {
 namespace {
-
-using Session = std::unique_ptr<fuse_session, decltype(&fuse_session_destroy)>;
 
 void log_from_libfuse(fuse_log_level /*level*/, const char* format, va_list arguments) {
   std::array<char, 1024> text{};
@@ -64,41 +57,21 @@ Descriptor prepare_process() {
   return Descriptor(signalfd(-1, &stop, SFD_CLOEXEC));
 }
 
-// A local timeline stays readable while it is open; a remote one is gone once it has been merged.
-bool trails_writer(Volume& volume, const MountOptions& options) {
-  return options.follow_seconds > 0 ||
-         (options.read_only && !volume.url().empty() && volume.live().unsealed().bytes == 0);
-}
-
-Result<std::optional<CommitNumber>> commit_to_show(Volume& volume, const MountOptions& options) {
-  const std::string as_of =
-      options.as_of.empty() && trails_writer(volume, options) ? "latest" : options.as_of;
-  if (as_of.empty() || options.follow_seconds > 0) return std::optional<CommitNumber>();
-  const CommitNumber commit = TRY(resolve_when(*volume.state(), as_of, volume.now()));
-  TRY(volume.reader().view_at(commit));
-  return std::optional(commit);
-}
-
-Result<Session> mount_session(const MountOptions& options, Filesystem& filesystem) {
-  std::array<std::string, 3> words{"packfs", "-o", options.for_libfuse()};
-  std::array<char*, 3> argv{words[0].data(), words[1].data(), words[2].data()};
-  fuse_args arguments = FUSE_ARGS_INIT(static_cast<int>(argv.size()), argv.data());
-  const fuse_lowlevel_ops operations = filesystem_operations();
-  Session session(fuse_session_new(&arguments, &operations, sizeof operations, &filesystem),
-                  fuse_session_destroy);
-  fuse_opt_free_args(&arguments);
-  if (!session) return fail(EINVAL, "libfuse refuses the options {}", words[2]);
-  TRY(attach(session.get(), options));
-  filesystem.session = session.get();
-  return session;
-}
-
-void wait_for_end(const ServingLoop& loop, const Descriptor& signals,
-                  const std::string& mountpoint) {
-  std::array<pollfd, 2> waiting{{{loop.ended_fd(), POLLIN}, {signals.get(), POLLIN}}};
-  TEMP_FAILURE_RETRY(poll(waiting.data(), waiting.size(), -1));
-  // Programs that still have files open will get errors, but what they have written is kept.
-  if (waiting[0].revents == 0 && find_mount(mountpoint)) std::ignore = flush_mappings(mountpoint);
+// A restart may come before the daemon that was told to stop has left the mountpoint.
+void wait_for_predecessor(const MountOptions& options) {
+  using namespace std::chrono_literals;
+  const auto serving = [&] {
+    const auto mount = find_mount(options.mountpoint);
+    return mount && mount->store == options.store && !is_dead(*mount) ? mount : std::nullopt;
+  };
+  if (const auto mount = serving(); mount && !mount->read_only) {
+    std::ignore = StoreDirectory(system_disk(), options.store).lock("packfs mount");
+    return;
+  }
+  // A reader holds no lock, and has nothing to finish.
+  for (auto waited = 0ms; waited < 2s && serving(); waited += 10ms) {
+    std::this_thread::sleep_for(10ms);
+  }
 }
 
 Status start_logging(const MountOptions& options) {
@@ -116,7 +89,7 @@ Result<std::unique_ptr<Volume>> open_volume(const MountOptions& options) {
   VolumeOptions volume_options = options.volume;
   volume_options.create = !options.read_only && !expected;
   volume_options.holder = "mounted at " + options.mountpoint;
-  const std::string& name = options.url.empty() ? options.store : options.url;
+  const std::string& name = options.store_name();
   auto volume = [&]() -> Result<std::unique_ptr<Volume>> {
     if (options.read_only) return open_reader(name, volume_options, options.remote);
     return TRY(open_writer(name, volume_options, options.remote));
@@ -135,71 +108,17 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   TRY(restore_placeholder(options));
   const auto volume = TRY(open_volume(options));
 
-  Filesystem filesystem{*volume, Nodes(*volume, TRY(commit_to_show(*volume, options)))};
-  WritableVolume* const writable = filesystem.writable;
-  if (writable != nullptr) {
-    writable->bulk_editor().set_invalidator(
-        [&](Ino ino, std::string_view name) { filesystem.invalidate(ino, name); });
-    writable->admission().set_room_maker([&] { return Housekeeper(*writable).make_room(); });
-  } else if (options.follow_seconds == 0) {
-    filesystem.prefetcher.emplace(filesystem);
+  MountService service(options, *volume, run_command);
+  if (const Status started = service.start(); !started) {
+    log_failure(service.stop());
+    return started;
   }
-  std::optional<Background> background;
-  std::optional<Daemon> daemon;
-  std::unique_ptr<ControlServer> control;
-  RequestMeter meter;
-  const bool metered = !options.metrics_address.empty();
-  auto mounted = mount_session(options, filesystem);
-  if (!mounted && writable != nullptr) log_failure(writable->close());
-  Session session = TRY(std::move(mounted));
-  Status started;
-  {
-    std::optional<CacheRefresher> refresher;
-    if (trails_writer(*volume, options)) {
-      refresher.emplace(filesystem, options.follow_seconds);
-      filesystem.recover = [&](const Error& error) { return refresher->recover(error); };
-      if (options.follow_seconds > 0) filesystem.most_name_seconds = 1;
-    }
-    const ServingLoop loop(session.get(), metered ? &meter : nullptr);
-    if (writable != nullptr) {
-      background.emplace(*writable);
-      daemon.emplace(Daemon{*writable, options.mountpoint});
-      auto server = ControlServer::start(
-          options.store, [&] { return volume->settings().feed_group; },
-          [&](const std::string& request, Caller caller, Console& console) {
-            return run_command(*daemon, request, caller, console);
-          });
-      if (server) control = std::move(*server);
-      if (!server) started = fail(server.error());
-    }
-    Result<std::shared_ptr<void>> metrics;
-    if (started && metered) {
-      metrics = serve_metrics(options.metrics_address, {*volume, meter, options.mountpoint});
-      if (!metrics) started = fail(metrics.error());
-    }
-    if (started) {
-      on_ready();
-      log_info(fmt::format("mounted {} at {}", options.url.empty() ? options.store : options.url,
-                           options.mountpoint));
-      wait_for_end(loop, signals, options.mountpoint);
-    }
-    if (writable != nullptr) writable->announce_closing();
-    metrics = {};
-    // Both may be notifying the kernel, which can wait for requests to be served.
-    control.reset();
-    background.reset();
-    filesystem.stop_notifying();
-  }
-  fuse_session_unmount(session.get());
-  session.reset();
-  log_failure(clear_dead_mounts(options.mountpoint, options.store,
-                                /*keep=*/options.placeholder || !started ? 1 : 0));
-  Status closed = writable != nullptr ? writable->close() : Status();
-  TRY(started);
-  // What could not be committed must at least be safe in the log.
-  if (!closed) log_failure(writable->writer().sync());
-  if (closed) log_info("unmounted " + options.mountpoint);
-  return closed;
+  on_ready();
+  log_info(fmt::format("mounted {} at {}", options.store_name(), options.mountpoint));
+  service.wait(signals.get());
+  TRY(service.stop());
+  log_info("unmounted " + options.mountpoint);
+  return {};
 }
 
 [[noreturn]] void be_daemon(const MountOptions& options, const CommandRunner& run_command,
@@ -235,6 +154,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
 }  // namespace
 
 Status run_daemon(const MountOptions& options, const CommandRunner& run_command) {
+  wait_for_predecessor(options);
   TRY(check_mountpoint(options.mountpoint, options.store));
   if (options.foreground) {
     return serve(options, run_command, [] { notify_service_manager("READY=1"); });

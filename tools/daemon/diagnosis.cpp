@@ -83,7 +83,7 @@ Outcome examine_mountpoint(const MountOptions& options) {
   if (const auto mount = find_mount(path); mount && mount->store == options.store) {
     if (!is_dead(*mount)) return path + " is mounted, and answers";
     return fail(ENOTCONN, "{} is a dead mount; start its service, or run 'packfs mount {} {}'",
-                path, options.url.empty() ? options.store : options.url, path);
+                path, options.store_name(), path);
   }
   TRY(check_mountpoint(path, options.store));
   if (is_guarded(path)) return path + " is guarded, and not mounted";
@@ -169,6 +169,7 @@ Outcome examine_state(const MountOptions& options) {
 
 Outcome examine_writer(const MountOptions& options) {
   const auto lock = system_disk().open(options.store + "/lock", OpenMode::kRead);
+  if (lock.failed_with(EACCES)) return fail(lock.error());
   if (!lock || TRY((*lock)->try_lock())) return "nobody is writing to the store";
   const std::string holder = "the store is in use by " + TRY((*lock)->read(0, 8 * kKiB));
   const auto mount = find_mount(options.mountpoint);

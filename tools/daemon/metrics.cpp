@@ -4,8 +4,11 @@
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
 
+#include <chrono>
 #include <limits>
+#include <thread>
 
+#include "base/exceptions.h"
 #include "base/logging.h"
 #include "packer/integrity/scrub.h"
 #include "packer/objects/remote/connect.h"
@@ -140,6 +143,12 @@ class Collector final : public prometheus::Collectable {
   explicit Collector(MetricSources sources) : sources_(std::move(sources)) {}
 
   std::vector<MetricFamily> Collect() const override {
+    return catching([&] { return Result<std::vector<MetricFamily>>(sample_all()); })
+        .value_or(std::vector<MetricFamily>());
+  }
+
+ private:
+  std::vector<MetricFamily> sample_all() const {
     Volume& volume = sources_.volume;
     Samples samples;
     samples.gauge("mount_info", "What is mounted.", 1,
@@ -165,7 +174,6 @@ class Collector final : public prometheus::Collectable {
     return samples.take();
   }
 
- private:
   const MetricSources sources_;
 };
 
@@ -199,15 +207,22 @@ Result<std::string> parse_metrics_address(std::string_view text) {
   return fmt::format("{}:{}", host, port);
 }
 
-Result<std::shared_ptr<void>> serve_metrics(const std::string& address, MetricSources sources) {
-  try {
-    return std::make_shared<Endpoint>(address, std::move(sources));
-  } catch (const std::exception&) {
-    return fail(EADDRINUSE,
-                "cannot serve metrics on {}: the port is taken, or the address is not ours; "
-                "choose another with -o metrics=PORT",
-                address);
-  }
+Result<std::shared_ptr<void>> serve_metrics(const std::string& address,
+                                            const MetricSources& sources) {
+  using namespace std::chrono_literals;
+  // A daemon that was just unmounted keeps its port for up to two seconds.
+  const auto deadline = std::chrono::steady_clock::now() + 4s;
+  do {
+    auto endpoint = catching([&]() -> Result<std::shared_ptr<void>> {
+      return std::make_shared<Endpoint>(address, sources);
+    });
+    if (endpoint) return endpoint;
+    std::this_thread::sleep_for(50ms);
+  } while (std::chrono::steady_clock::now() < deadline);
+  return fail(EADDRINUSE,
+              "cannot serve metrics on {}: the port is taken, or the address is not ours; "
+              "choose another with -o metrics=PORT",
+              address);
 }
 
 }  // namespace packfs

@@ -1,6 +1,6 @@
 #pragma once
 
-// Metrics for Prometheus (docs/service.md). They are worked out when asked for, and a writer's
+// Metrics for Prometheus (docs/monitoring.md). They are worked out when asked for, and a writer's
 // never ask the backend, so they still come while it is down.
 
 #include "fusefs/request_meter.h"
@@ -17,7 +17,8 @@ struct MetricSources {
   std::string mountpoint;
 };
 
-// Answers on /metrics for as long as the result is held.
-Result<std::shared_ptr<void>> serve_metrics(const std::string& address, MetricSources sources);
+// Answers on /metrics for as long as the result is held. Waits a moment for a port that is taken.
+Result<std::shared_ptr<void>> serve_metrics(const std::string& address,
+                                            const MetricSources& sources);
 
 }  // namespace packfs

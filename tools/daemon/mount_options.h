@@ -20,6 +20,9 @@ struct MountOptions : KernelMount {
   VolumeOptions volume;
   RemoteAccess remote;
 
+  // As people know it: the URL of a remote store.
+  const std::string& store_name() const { return url.empty() ? store : url; }
+
   // Takes a comma-separated list, as after -o. Fails with EINVAL and names the nearest option.
   Status add(std::string_view list);
   // Sets the store from a path or a URL, once all options are added.

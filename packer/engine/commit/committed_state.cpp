@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/exceptions.h"
 #include "base/logging.h"
 #include "packer/engine/commit/commit_builder.h"
 
@@ -165,21 +166,25 @@ Status CommittedState::publish(CommitBuilder& draft) {
   draft.overlay().put(std::string(keys::kHead), encode(head));
 
   const CommitNumber number = head.commit.number;
-  const auto run = Run::write(
-      store_, {head.store_id, {number, number}, base->head().commit.hash, head.commit.hash},
-      *draft.overlay().seek_edits({}, {}), run_cache_);
+  const auto run = catching([&] {
+    return Run::write(store_,
+                      {head.store_id, {number, number}, base->head().commit.hash, head.commit.hash},
+                      *draft.overlay().seek_edits({}, {}), run_cache_);
+  });
   if (!run) {
     if (!run.failed_with(EEXIST)) uncertain_ = number;
     log_failure(withdraw_uncertain());
     return fail(run.error());
   }
   if (index_) {
-    if (const Status applied = index_->apply(*draft.overlay().seek_edits({}, {})); !applied) {
+    const Status applied =
+        catching([&] { return index_->apply(*draft.overlay().seek_edits({}, {})); });
+    if (!applied) {
       log_error(applied.error().message + "; reading the timeline until the index is back");
       index_.reset();
     }
   }
-  install(head, base->timeline().with(*run));
+  without_stopping([&] { install(head, base->timeline().with(*run)); });
   for (const Container& container : draft.retired())
     pins_.offer({container.generation, container.id});
   return {};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/counters.h"
+#include "base/exceptions.h"
 #include "base/text.h"
 
 namespace packfs {
@@ -192,7 +193,8 @@ void ContentReader::decode_ahead(const std::stop_token& stop) {
       const Stretch batch = decoding_ = next_to_decode(*reader);
       if (batch.first == batch.until) break;
       lock.unlock();
-      const bool decoded = decode(batch.id, *reader, batch.first, batch.until).has_value();
+      const bool decoded =
+          catching([&] { return decode(batch.id, *reader, batch.first, batch.until); }).has_value();
       lock.lock();
       decoding_ = {};
       changed_.notify_all();

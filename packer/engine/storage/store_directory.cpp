@@ -47,6 +47,13 @@ Result<StoreLock> StoreDirectory::lock(std::string_view holder,
   return held;
 }
 
+Status StoreDirectory::check_entry() const {
+  if (access(path_.c_str(), X_OK) == 0 || errno != EACCES) return {};
+  return fail(EACCES,
+              "permission denied: you may not enter {}; run this as the store's owner, or as root",
+              printable(path_));
+}
+
 Status StoreDirectory::check_unused() const {
   const auto entries = TRY(disk_->list(path_));
   if (disk_->exists(unfinished_path()) || is_store()) return {};

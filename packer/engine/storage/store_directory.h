@@ -43,6 +43,8 @@ class StoreDirectory {
   static constexpr std::string_view kControlSocket = "control";
 
   bool is_store() const { return disk_->exists(settings_path()); }
+  // Fails with EACCES, and says what to do, if this user may not enter the directory.
+  Status check_entry() const;
   // Makes a store with an empty tree, unless this is one. Refuses a directory that holds anything
   // else, untouched. An interrupted call is finished by the next.
   Status create_if_missing(Time now) const;

@@ -41,14 +41,16 @@ Result<std::string> store_of(const std::string& target) {
     const std::string url = TRY(as_usage(canonical_url(target)));
     const std::string place = TRY(place_of(url));
     for (const Mounted& mount : all_mounts()) {
+      // Another user can write any URL into a state directory of their own.
+      if (mount.read_only || !mount.is_trusted()) continue;
       const auto lease = WriterLease::read(StoreDirectory(system_disk(), mount.store));
-      if (!mount.read_only && lease && *lease && (*lease)->place == place) return mount.store;
+      if (lease && *lease && (*lease)->place == place) return mount.store;
     }
     return url;
   }
   const std::string path = TRY(canonical_path(target));
   const auto mount = find_mount(path);
-  return mount ? mount->store : path;
+  return mount ? store_behind(*mount) : path;
 }
 
 }  // namespace packfs

@@ -61,7 +61,7 @@ inline const Parameter kDryRun{Parameter::Kind::kFlag, "--dry-run",
 Result<int> close_after(WritableVolume& volume, const Result<int>& outcome, Console& console);
 
 // The store that a TARGET names, as a canonical path or URL. For a remote store that is mounted
-// here by its writer, that is the state directory.
+// here for writing, by this user or root, that is the state directory.
 Result<std::string> store_of(const std::string& target);
 
 }  // namespace packfs

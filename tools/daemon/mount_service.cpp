@@ -1,0 +1,141 @@
+#include "tools/daemon/mount_service.h"
+
+#include <poll.h>
+
+#include <array>
+#include <thread>
+
+#include "base/logging.h"
+#include "fusefs/attachment.h"
+#include "packer/history/when.h"
+#include "tools/daemon/metrics.h"
+
+namespace packfs {
+namespace {
+
+// A local timeline stays readable while it is open; a remote one is gone once it has been merged.
+bool trails_writer(Volume& volume, const MountOptions& options) {
+  return options.follow_seconds > 0 ||
+         (options.read_only && !volume.url().empty() && volume.live().unsealed().bytes == 0);
+}
+
+Result<std::optional<CommitNumber>> commit_to_show(Volume& volume, const MountOptions& options) {
+  const std::string as_of =
+      options.as_of.empty() && trails_writer(volume, options) ? "latest" : options.as_of;
+  if (as_of.empty() || options.follow_seconds > 0) return std::optional<CommitNumber>();
+  const CommitNumber commit = TRY(resolve_when(*volume.state(), as_of, volume.now()));
+  TRY(volume.reader().view_at(commit));
+  return std::optional(commit);
+}
+
+}  // namespace
+
+Status MountService::start() {
+  TRY(make_filesystem());
+  TRY(listen());
+  TRY(mount());
+  serve_kernel();
+  if (writable_ != nullptr) {
+    background_.emplace(*writable_);
+    serve_commands();
+  }
+  return {};
+}
+
+void MountService::wait(int stop_fd) const {
+  std::array<pollfd, 2> waiting{{{loop_->ended_fd(), POLLIN}, {stop_fd, POLLIN}}};
+  TEMP_FAILURE_RETRY(poll(waiting.data(), waiting.size(), -1));
+}
+
+Status MountService::stop() {
+  if (writable_ != nullptr) writable_->announce_closing();
+  // The HTTP server takes up to two seconds to stop, which must hold nothing else up.
+  const std::jthread stopping_metrics([this] { metrics_.reset(); });
+  control_.reset();
+  if (loop_) {
+    // Until the loop stops, these may notify the kernel, which waits for requests to be served.
+    write_back_mappings();
+    background_.reset();
+    filesystem_->stop_notifying();
+    loop_.reset();
+    refresher_.reset();
+    unmount();
+  }
+  return close_store();
+}
+
+Status MountService::make_filesystem() {
+  filesystem_.reset(
+      new Filesystem{volume_, Nodes(volume_, TRY(commit_to_show(volume_, options_)))});
+  if (writable_ != nullptr) {
+    writable_->bulk_editor().set_invalidator(
+        [this](Ino ino, std::string_view name) { filesystem_->invalidate(ino, name); });
+    writable_->admission().set_room_maker([this] { return Housekeeper(*writable_).make_room(); });
+  } else if (options_.follow_seconds == 0) {
+    filesystem_->prefetcher.emplace(*filesystem_);
+  } else {
+    filesystem_->most_name_seconds = 1;
+  }
+  return {};
+}
+
+Status MountService::listen() {
+  if (!options_.metrics_address.empty()) {
+    metrics_ = TRY(serve_metrics(options_.metrics_address, {volume_, meter_, options_.mountpoint}));
+  }
+  if (writable_ != nullptr) control_ = TRY(ControlServer::listen(options_.store));
+  return {};
+}
+
+Status MountService::mount() {
+  std::array<std::string, 3> words{"packfs", "-o", options_.for_libfuse()};
+  std::array<char*, 3> argv{words[0].data(), words[1].data(), words[2].data()};
+  fuse_args arguments = FUSE_ARGS_INIT(static_cast<int>(argv.size()), argv.data());
+  const fuse_lowlevel_ops operations = filesystem_operations();
+  session_.reset(fuse_session_new(&arguments, &operations, sizeof operations, filesystem_.get()));
+  fuse_opt_free_args(&arguments);
+  if (!session_) return fail(EINVAL, "libfuse refuses the options {}", words[2]);
+  filesystem_->session = session_.get();
+  return attach(session_.get(), options_);
+}
+
+void MountService::serve_kernel() {
+  if (trails_writer(volume_, options_)) {
+    refresher_.emplace(*filesystem_, options_.follow_seconds);
+    filesystem_->recover = [this](const Error& error) { return refresher_->recover(error); };
+  }
+  loop_.emplace(session_.get(), metrics_ ? &meter_ : nullptr);
+}
+
+void MountService::serve_commands() {
+  control_->start([this] { return volume_.settings().feed_group; },
+                  [this](const std::string& request, Caller caller, Console& console) {
+                    Daemon daemon{*writable_, options_.mountpoint};
+                    return run_command_(daemon, request, caller, console);
+                  });
+}
+
+// After a signal, programs may still have files mapped. Before the kernel drops a changed page, it
+// sends it and waits for the answer; syncfs would not wait.
+void MountService::write_back_mappings() {
+  pollfd unmounted{loop_->ended_fd(), POLLIN};
+  if (writable_ == nullptr || poll(&unmounted, 1, 0) > 0) return;
+  for (const Ino ino : volume_.live().references().all()) filesystem_->drop_pages(ino, {});
+}
+
+void MountService::unmount() {
+  fuse_session_unmount(session_.get());
+  session_.reset();
+  log_failure(clear_dead_mounts(options_.mountpoint, options_.store,
+                                /*keep=*/options_.placeholder ? 1 : 0));
+}
+
+Status MountService::close_store() {
+  if (writable_ == nullptr) return {};
+  Status closed = writable_->close();
+  // What could not be committed must at least be safe in the log.
+  if (!closed) log_failure(writable_->writer().sync());
+  return closed;
+}
+
+}  // namespace packfs
