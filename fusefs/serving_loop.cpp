@@ -9,6 +9,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/exceptions.h"
 #include "base/logging.h"
 
 namespace packfs {
@@ -103,8 +104,12 @@ bool ServingLoop::wait_for_lead() {
       standby_asleep_ = false;
     } else if (!stopping_ && ticket_.compare_exchange_strong(seen, seen + 1)) {
       if (--spare_threads_ == 0 && threads_.size() < kMostThreads) {
-        ++spare_threads_;
-        threads_.emplace_back([this] { work(); });
+        // If memory is too short for another thread, those that there are must do.
+        std::ignore = catching([this] {
+          threads_.emplace_back([this] { work(); });
+          ++spare_threads_;
+          return Status();
+        });
       }
       return true;
     }
