@@ -32,6 +32,7 @@ class Counted final : public Source {
   Counted(std::unique_ptr<DirectorySource> walk, const std::string& path, WalkOptions options)
       : walk_(std::move(walk)) {
     options.names_only = true;
+    options.jobs = 1;
     counter_ = std::jthread([this, path, options](const std::stop_token& stop) {
       if (!sleep_unless_stopped(stop, std::chrono::seconds(5))) return;
       std::ignore = catching([&] {

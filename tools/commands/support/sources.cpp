@@ -69,6 +69,16 @@ Result<ArchiveOptions> archive_options(const Arguments& arguments, Console& cons
   return options;
 }
 
+Result<size_t> jobs_from(const Arguments& arguments) {
+  if (!arguments.has("--jobs")) return kAutomaticJobs;
+  const auto jobs = parse_number(arguments.get("--jobs"));
+  if (!jobs || *jobs < 1 || *jobs > kMostJobs) {
+    return fail(kWrongUsage, "--jobs takes a number from 1 to {}, not '{}'", kMostJobs,
+                printable(arguments.get("--jobs")));
+  }
+  return *jobs;
+}
+
 }  // namespace
 
 std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
@@ -84,6 +94,7 @@ std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
        {kOption, "--include", "only the files that match", "PATTERN"},
        {kOption, "--exclude", "nothing that matches", "PATTERN"},
        kOneFileSystem,
+       {kOption, "--jobs", "read N files at once (1, or 48 while the source is slow)", "N"},
        {kFlag, "--as-directory", "take a HAR or a folder of SequenceFiles as plain files"},
        {kOption, "--names-from", "convert the names in a zip or tar from this to UTF-8", "CHARSET"},
        {kOption, "--max-expansion",
@@ -100,6 +111,7 @@ Result<int> check_source(const Arguments& arguments, Console& console, const Run
   std::string source = arguments.get("SOURCE");
   const ArchiveOptions limits = TRY(archive_options(arguments, console));
   TRY(filter_from(arguments));
+  TRY(jobs_from(arguments));
   TRY(path_in_tree(arguments.get("--into")));
   struct stat status {};
   if (source != "-" && stat(source.c_str(), &status) != 0) return fail_errno("read", source);
@@ -142,8 +154,12 @@ Result<OpenSource> open_source(const Session& session) {
   }
   if (archive) return OpenSource{filtered(std::move(archive), accepts)};
 
-  const WalkOptions options{std::move(accepts), arguments.has(kOneFileSystem.name),
-                            own_directories(session.volume.directory().path())};
+  const size_t jobs = TRY(jobs_from(arguments));
+  const WalkOptions options{.accepts = std::move(accepts),
+                            .one_file_system = arguments.has(kOneFileSystem.name),
+                            .shunned = own_directories(session.volume.directory().path()),
+                            .jobs = jobs,
+                            .removes = arguments.has(kRemoveSource.name)};
   auto walk = TRY(DirectorySource::open(path, options));
   DirectorySource* directory = walk.get();
   return OpenSource{counted(std::move(walk), path, options), directory};
