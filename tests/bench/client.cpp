@@ -131,6 +131,31 @@ Timing queue(const Job& job) {
   return {job.data.files, now() - start};
 }
 
+// Writes `picks` files again with the bytes they had, evenly spread. Every other is deleted first.
+Timing churn(const Job& job) {
+  Producer producer;
+  const double start = now();
+  for (size_t turn = 0; turn < job.picks; ++turn) {
+    const Sample sample = sample_of(job, turn * job.data.files / job.picks);
+    check_call(turn % 2 == 0 || unlink(sample.path.c_str()) == 0, sample.path);
+    producer.put(sample, false);
+  }
+  return {job.picks, now() - start};
+}
+
+// The first `picks` names that a directory lists.
+Timing delete_listed(const Job& job) {
+  std::vector<std::string> paths;
+  const double start = now();
+  for (const auto& entry : std::filesystem::directory_iterator(job.root)) {
+    if (paths.size() == job.picks) break;
+    paths.push_back(entry.path());
+  }
+  expect(paths.size() == job.picks, job.root, "has too few files");
+  for (const std::string& path : paths) check_call(unlink(path.c_str()) == 0, path);
+  return {paths.size(), now() - start};
+}
+
 using Verify = void(const std::string& path, std::string_view bytes);
 
 void verify_size(const std::string& path, std::string_view bytes) {
@@ -219,13 +244,21 @@ Timing reread(const Job& job) {
 }
 
 Timing write_tar(const Job& job) {
+  fcntl(STDOUT_FILENO, F_SETPIPE_SZ, kMiB);
+  std::string tar;
+  const auto send = [&] {
+    expect(write_all(STDOUT_FILENO, tar, "the tar").has_value(), "the tar", "cannot be written");
+    tar.clear();
+  };
   for (size_t number = 0; number < job.data.files; ++number) {
-    const auto [path, bytes] = job.data.make(number);
-    fmt::print("{}{}{}",
-               encode_tar_header({path, S_IFREG | 0644, 0, 0, 1'700'000'000, bytes.size()}), bytes,
-               std::string(tar_padding(bytes.size()), '\0'));
+    auto [path, bytes] = job.data.make(number);
+    tar += encode_tar_header({std::move(path), S_IFREG | 0644, 0, 0, 1'700'000'000, bytes.size()});
+    tar += bytes;
+    tar.append(tar_padding(bytes.size()), '\0');
+    if (tar.size() >= kMiB / 4) send();
   }
-  fmt::print("{}", std::string(2 * kTarBlockBytes, '\0'));
+  tar.append(2 * kTarBlockBytes, '\0');
+  send();
   return {};
 }
 
@@ -271,7 +304,8 @@ void run(const std::vector<std::string>& words) {
       {"read", walk<verify_bytes>}, {"look-up", pick<verify_size>},
       {"pick", pick<verify_bytes>}, {"write-tar", write_tar},
       {"verify-tar", verify_tar},   {"write-large", large<true>},
-      {"read-large", large<false>}};
+      {"read-large", large<false>}, {"churn", churn},
+      {"delete", delete_listed}};
   std::map<std::string, std::string> options{
       {"data", "random"}, {"files", "1000"}, {"per_directory", "1000"}, {"writers", "1"},
       {"fsync", "0"},     {"picks", "1000"}, {"seconds", "inf"}};

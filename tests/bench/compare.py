@@ -2,6 +2,7 @@
 """Runs the same workloads on packfs and its peers, and prints medians and ratios as Markdown.
 
 Needs root, for loop devices, and micromamba. It builds and installs the rest.
+PACKFS_BUILD names a build directory to use as it is.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from peers import IMAGE, PEERS, Peer, install_peers
+from peers import IMAGE, PEERS, RELEASE, Peer, add_release, install_peers
 from report import STEAL, Figures, Runs, draw_chart, print_tables
 from subjects import (
     Command,
@@ -28,6 +29,7 @@ from subjects import (
     client,
     client_command,
     fresh_disk,
+    mksquashfs,
     require,
     run,
     timed,
@@ -71,7 +73,7 @@ class Files:
 def squashed(files: Files, directory: Path) -> Path:
     image = directory / f"{Path(files.data).name}-{files.count}"
     files.client("create", files.scratch / "tree")
-    run("mksquashfs", files.scratch / "tree", image, "-comp", "zstd", "-quiet", "-no-progress")
+    mksquashfs(files.scratch / "tree", image)
     shutil.rmtree(files.scratch / "tree")
     return image
 
@@ -177,7 +179,7 @@ def measure(
                 figures[reader] = read(PEERS[reader].make(disk), files, thorough)
         if thorough and not peer.filled_by:
             figures[name] |= change(peer, subject, files)
-    if name == "packfs":
+    if name in ("packfs", RELEASE):
         figures[name]["daemon, peak MiB"] = subject.peak_anon_kib / 1024
     return figures
 
@@ -193,7 +195,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--source", help="the unpacked Linux source")
     parser.add_argument("--files", type=int, default=200_000, help="how many events")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--subjects", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--subjects", nargs="+", choices=[*PEERS, RELEASE])
+    parser.add_argument("--release", type=Path, help="the packfs program of the last release")
     parser.add_argument("--data", nargs="+", choices=DATA, default=DATA)
     parser.add_argument("--directory", default="/var/tmp", help="where the disk images go")
     parser.add_argument("--json", type=Path, help="keeps each run here, and resumes from it")
@@ -201,13 +204,19 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if "Linux source" in arguments.data and not arguments.source:
         parser.error("give --source, or leave 'Linux source' out of --data")
+    if arguments.release:
+        add_release(arguments.release.resolve())
+    arguments.subjects = arguments.subjects or list(PEERS)
+    if RELEASE in arguments.subjects and not arguments.release:
+        parser.error(f"give --release, or leave '{RELEASE}' out of --subjects")
     return arguments
 
 
 def main() -> None:
     arguments = parse_arguments()
     build()
-    install_peers()
+    if {"SeaweedFS", "squashfuse_ll"} & set(arguments.subjects):
+        install_peers()
     saved = arguments.json
     runs: Runs = json.loads(saved.read_text()) if saved and saved.exists() else {}
     names = [name for name in arguments.subjects if PEERS[name].filled_by not in PEERS]
@@ -229,6 +238,9 @@ def main() -> None:
                     done.setdefault(subject, []).append(figures | {STEAL: steal})
                 if saved:
                     saved.write_text(json.dumps(runs, indent=1))
+    print("| subject | compression |\n| --- | --- |")
+    for name in arguments.subjects:
+        print(f"| {name} | {PEERS[name].compression} |")
     print_tables(runs)
     if arguments.chart:
         arguments.chart.write_text(draw_chart(runs["events"]))

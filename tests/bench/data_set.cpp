@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <vector>
 
 namespace packfs::bench {
@@ -26,7 +27,28 @@ struct Random {
   }
 };
 
-std::string make_json(size_t number, Random random) {
+uint64_t seed_of(size_t number) { return Random{number}(); }
+
+struct Kind {
+  std::string (*name)(size_t number);
+  std::string (*bytes)(size_t number);
+  std::string_view extension = "json";
+};
+
+std::string name_in_sequence(size_t number) { return fmt::format(FMT_COMPILE("{:016x}"), number); }
+
+std::string random_name(size_t number) { return name_in_sequence(seed_of(number)); }
+
+std::string hash_name(size_t number) {
+  return fmt::format(FMT_COMPILE("{:016x}{:016x}"), seed_of(number), seed_of(~number));
+}
+
+std::string blob(size_t number) { return noise(kBlobBytes, seed_of(number)); }
+
+std::string tiny(size_t number) { return fmt::format(FMT_COMPILE("[{}]\n"), number); }
+
+std::string event(size_t number) {
+  Random random{seed_of(number)};
   constexpr std::array kActions = {"view", "click", "search", "add_to_cart", "checkout", "login"};
   constexpr std::array kCountries = {"DE", "US", "JP", "BR", "IN", "FR", "NG", "AU"};
   std::string json = fmt::format(R"({{"sequence":{},"time":{},"steps":[)", number,
@@ -63,14 +85,18 @@ DataSet open_directory(const std::filesystem::path& root, size_t files) {
 }  // namespace
 
 DataSet open_data_set(const std::string& kind, size_t files, size_t files_per_directory) {
-  const bool ordered = kind == "ordered";
-  const bool blobs = kind == "blobs";
-  if (!ordered && !blobs && kind != "random") return open_directory(kind, files);
-  return {files, [=](size_t number) {
-            const uint64_t seed = Random{number}();
-            return Sample{fmt::format("batch-{:05}/{:016x}.{}", number / files_per_directory,
-                                      ordered ? number : seed, blobs ? "blob" : "json"),
-                          blobs ? noise(kBlobBytes, seed) : make_json(number, Random{seed})};
+  const std::map<std::string, Kind> kinds{{"ordered", {name_in_sequence, event}},
+                                          {"random", {random_name, event}},
+                                          {"hex", {hash_name, event}},
+                                          {"tiny", {name_in_sequence, tiny}},
+                                          {"tiny-hex", {hash_name, tiny}},
+                                          {"blobs", {random_name, blob, "blob"}}};
+  if (!kinds.contains(kind)) return open_directory(kind, files);
+  return {files, [files_per_directory, made = kinds.at(kind)](size_t number) {
+            return Sample{
+                fmt::format(FMT_COMPILE("batch-{:05}/{}.{}"), number / files_per_directory,
+                            made.name(number), made.extension),
+                made.bytes(number)};
           }};
 }
 

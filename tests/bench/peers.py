@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from subjects import CLIENT, ROOT, Command, Disk, Subject, ext4_on, packfs_on, run
+from subjects import CLIENT, ROOT, ZSTD_LEVEL, Command, Disk, Subject, ext4_on, packfs_on, run
 
 PROGRAMS = ROOT / "build-servers/peers/bin"
 IMAGE = "squashfs"
+RELEASE = "packfs release"
+ZSTD = f"zstd level {ZSTD_LEVEL}"
 
 
 @dataclass(frozen=True)
 class Peer:
     make: Callable[[Disk], Subject]
+    compression: str = "none"
     # Who fills it, if it is read-only.
     filled_by: str = ""
     # Some get that part of the files only, or a run would take hours.
@@ -34,8 +38,8 @@ def seaweedfs(disk: Disk) -> Command:
 
 
 PEERS = {
-    "packfs": Peer(packfs_on),
-    "packfs ro": Peer(lambda disk: packfs_on(disk, "ro"), filled_by="packfs"),
+    "packfs": Peer(packfs_on, ZSTD),
+    "packfs ro": Peer(lambda disk: packfs_on(disk, "ro"), ZSTD, filled_by="packfs"),
     "ceiling": Peer(
         mounted_by(lambda disk: [CLIENT.with_name("bench_ceiling"), disk.path / "memory"]),
         share=1 / 2,
@@ -44,20 +48,28 @@ PEERS = {
     ),
     "ext4": Peer(ext4_on),
     "SquashFS": Peer(
-        mounted_by(lambda disk: ["mount", "-o", "loop,ro", disk.path / IMAGE]), "mksquashfs"
+        mounted_by(lambda disk: ["mount", "-o", "loop,ro", disk.path / IMAGE]), ZSTD, "mksquashfs"
     ),
     "squashfuse_ll": Peer(
         mounted_by(lambda disk: [PROGRAMS / "squashfuse_ll", "-f", disk.path / IMAGE]),
+        ZSTD,
         "mksquashfs",
         share=1 / 8,
     ),
     "fuse-zip": Peer(
         mounted_by(lambda disk: ["fuse-zip", "-f", disk.path / "files.zip"]),
+        "deflate level 9, libzip's default",
         share=1 / 8,
         syncs=False,
     ),
-    "SeaweedFS": Peer(mounted_by(seaweedfs), share=1 / 100, syncs=False),
+    "SeaweedFS": Peer(
+        mounted_by(seaweedfs), "gzip level 1, where it sees fit", share=1 / 100, syncs=False
+    ),
 }
+
+
+def add_release(program: Path) -> None:
+    PEERS[RELEASE] = Peer(lambda disk: packfs_on(disk, program=program), ZSTD)
 
 
 def install_peers() -> None:

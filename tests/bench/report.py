@@ -11,6 +11,7 @@ STEAL = "time taken by the host, %"
 CHARTED = ["create", "create+fsync", "cold list+stat", "cold read, name order", "cold read, tar"]
 CHARTED += ["warm read", "cold random read", "rm -r"]
 COLOURS = ["#0b5cad", "#5aa9e6", "#b0b0b0", "#333333", "#2e8b57", "#9acd8c", "#e08e0b", "#b5446e"]
+COLOURS += ["#7a5cc0"]
 
 
 def values_of(runs: list[Figures], figure: str) -> list[float]:
@@ -35,7 +36,7 @@ def print_tables(runs: Runs) -> None:
             median = medians(subjects, figure)
             cells = {name: shown(value) for name, value in median.items()}
             for name in median:
-                if "packfs" in median and not name.startswith("packfs") and figure != STEAL:
+                if "packfs" in median and name not in ("packfs", "packfs ro") and figure != STEAL:
                     cells[name] += f" ({median['packfs'] / median[name]:.2f})"
             ours = values_of(subjects.get("packfs", []), figure)
             spread = f"{(max(ours) - min(ours)) / median['packfs']:.0%}" if any(ours) else ""

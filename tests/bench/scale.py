@@ -1,5 +1,10 @@
 #!/usr/bin/python3 -B
-"""Measures how packfs holds up as a store grows. Needs root, for a loop device."""
+"""Measures how packfs holds up as a store grows.
+
+"life" takes 100 million tiny files through all that a store meets, and prints each step as it
+ends. "queue" creates and deletes 5 million. Needs root, for a loop device. PACKFS_BUILD names a
+build directory to use as it is.
+"""
 
 import argparse
 import json
@@ -7,134 +12,120 @@ import os
 import shutil
 import statistics
 import subprocess
-import sys
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from subjects import (
     PACKFS,
     Disk,
+    anon_kib,
+    apparent_bytes,
     build,
-    bytes_in,
     client,
     client_command,
     fresh_disk,
     import_events,
+    metadata_bytes,
     packfs_on,
     require,
     run,
+    run_watched,
     timed,
 )
 
-REPEATS = 3
-CREATED_FILES = 60_000
+FULL_SIZE = {"life": 100_000_000, "queue": 5_000_000}
 ONE_DIRECTORY = 10**9
+RANDOM_READS = 20_000
+DISK_BYTES_A_FILE = 400
 
 
-def print_figures(columns: dict[int, dict[str, float]]) -> None:
-    (few, small), (many, large) = columns.items()
-    print(f"| | {few:,} | {many:,} | ratio |\n| --- | --- | --- | --- |")
-    for name in small:
-        cells = [f"{each:,.{0 if each >= 100 else 2}f}" for each in (small[name], large[name])]
-        print(f"| {name} | {' | '.join(cells)} | {large[name] / small[name]:.2f} |")
+@dataclass
+class Life:
+    """Each step starts with cold caches. A step that fails is reported, and the next one runs."""
+
+    disk: Disk
+    files: int
+    data: str
+    failed: bool = False
+
+    @property
+    def store(self) -> Path:
+        return self.disk.path / "store"
+
+    def run(self) -> None:
+        print("| step | seconds | files/s | peak anonymous MiB | bytes a file | but containers |")
+        print("| --- " * 6 + "|", flush=True)
+        files, data, changed = self.files, self.data, max(self.files // 100, 1)
+        self.unmounted("import", lambda: import_events(self.store, data=data, files=files))
+        self.mount("mount")
+        self.read("random reads")
+        self.mounted(
+            "1% churn, and a flush",
+            changed,
+            lambda tree: (
+                client("churn", tree, data=data, files=files, picks=changed),
+                run(PACKFS, "flush", tree),
+            ),
+        )
+        self.mounted("snapshot", 0, lambda tree: run(PACKFS, "snapshot", "create", tree, "kept"))
+        self.mounted("compact", files, lambda tree: run(PACKFS, "compact", tree))
+        self.mounted("check", files, lambda tree: run(PACKFS, "check", tree))
+        with self.disk.mounted_cold():
+            shutil.rmtree(self.store / "index")
+        self.unmounted("index rebuild", lambda: run_watched(PACKFS, "repair", self.store))
+        self.mount("mount again")
+        self.read("random reads again")
+
+    def read(self, step: str) -> None:
+        options = {"data": self.data, "files": self.files, "picks": RANDOM_READS}
+        self.mounted(step, RANDOM_READS, lambda tree: client("pick", tree, **options))
+
+    def unmounted(self, step: str, work: Callable[[], int]) -> None:
+        def measure() -> tuple[float, int]:
+            with self.disk.mounted_cold():
+                started = time.monotonic()
+                peak_kib = work()
+                return time.monotonic() - started, peak_kib
+
+        self.report(step, self.files, measure)
+
+    def mounted(self, step: str, files: int, work: Callable[[Path], object]) -> None:
+        def measure() -> tuple[float, int]:
+            subject = packfs_on(self.disk)
+            with subject.mounted_cold() as tree:
+                seconds = timed(lambda: work(tree))
+            return seconds, subject.peak_anon_kib
+
+        self.report(step, files, measure)
+
+    def mount(self, step: str) -> None:
+        """Until it answers a first call."""
+
+        def measure() -> tuple[float, int]:
+            subject = packfs_on(self.disk)
+            with subject.mounted_cold() as tree:
+                seconds = subject.mount_seconds + timed((tree / "batch-00000").stat)
+                return seconds, max(subject.peak_anon_kib, anon_kib(subject.pid))
+
+        self.report(step, 0, measure)
+
+    def report(self, step: str, files: int, measure: Callable[[], tuple[float, int]]) -> None:
+        try:
+            seconds, peak_kib = measure()
+        except (RuntimeError, OSError, subprocess.SubprocessError) as error:
+            print(f"| {step} | failed: {error} | | | | |", flush=True)
+            self.failed = True
+            return
+        with self.disk.mounted_cold():
+            sizes = apparent_bytes(self.store), metadata_bytes(self.store)
+        cells = [step, f"{seconds:,.2f}", f"{files / seconds:,.0f}" if files else ""]
+        cells += [f"{peak_kib / 1024:,.0f}", *(f"{each / self.files:.1f}" for each in sizes)]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
-def noted(figures: dict[str, float]) -> dict[str, float]:
-    """Shows progress, as a run takes a quarter of an hour."""
-    print(time.strftime("%X"), figures, file=sys.stderr)
-    return figures
-
-
-def count_lines(*command: str | Path) -> int:
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        lines = sum(1 for _ in process.stdout or ())
-    require(process.returncode == 0, f"{command[0]} to succeed")
-    return lines
-
-
-def import_and_weigh(disk: Disk, files: int) -> dict[str, float]:
-    with disk.mounted_cold() as path:
-        store = path / str(files)
-        started = time.monotonic()
-        figures = {"import, peak MiB": import_events(store, files=files) / 1024}
-        figures["import, files/s"] = files / (time.monotonic() - started)
-        run(PACKFS, "clean", store)  # writes a checkpoint, and lets LevelDB finish
-        for part in ("containers", "index", "timeline"):
-            figures[f"{part}, bytes a file"] = bytes_in(store / part) / files
-        return figures | {"containers": len(os.listdir(store / "containers"))}
-
-
-def rates(disk: Disk, files: int, turn: int) -> dict[str, float]:
-    subject = packfs_on(disk, store=str(files))
-    figures = {}
-    for name, work in [("random stat", "look-up"), ("random read", "pick")]:
-        with subject.mounted_cold() as tree:
-            figures[f"cold {name}, files/s"] = client(work, tree, files=files, picks=10_000).rate
-    figures["mount, s"] = subject.mount_seconds
-    with subject.mounted_cold() as tree:
-        for part in ("index", "containers"):
-            for path in (disk.path / str(files) / part).iterdir():
-                subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=False)
-        for name, work, picks in [("stat", "look-up", 30_000), ("read", "pick", 10_000)]:
-            rate = client(work, tree, files=files, picks=picks).rate
-            figures[f"random {name}, store in the page cache, files/s"] = rate
-    with subject.mounted_cold() as tree:
-        figures["create, files/s"] = client(
-            "create", tree / f"new-{turn}", files=CREATED_FILES
-        ).rate
-    return figures
-
-
-def walk_and_rebuild(disk: Disk, files: int) -> dict[str, float]:
-    subject = packfs_on(disk, store=str(files))
-    present = files + REPEATS * CREATED_FILES
-    with subject.mounted_cold() as tree:
-        started = time.monotonic()
-        require(count_lines("find", tree, "-type", "f") == present, "find to list every file")
-        figures = {"find, files/s": present / (time.monotonic() - started)}
-    figures["daemon with find, peak MiB"] = subject.peak_anon_kib / 1024
-    with disk.mounted_cold() as path:
-        shutil.rmtree(path / str(files) / "index")
-    with subject.mounted_cold() as tree:
-        client("pick", tree, files=files)
-    return figures | {"rebuilding the index, files/s": present / subject.mount_seconds}
-
-
-def millions(disk: Disk, files: int = 10_000_000) -> None:
-    """An imported store, against one of a tenth its size."""
-    figures = {size: noted(import_and_weigh(disk, size)) for size in (files // 10, files)}
-    turns = [{size: noted(rates(disk, size, turn)) for size in figures} for turn in range(REPEATS)]
-    for size, column in figures.items():
-        for name in turns[0][size]:
-            column[name] = statistics.median(turn[size][name] for turn in turns)
-        column |= noted(walk_and_rebuild(disk, size))
-    print_figures(figures)
-
-
-def list_and_delete(disk: Disk, files: int) -> dict[str, float]:
-    with disk.mounted_cold() as path:
-        import_events(path / str(files), files=files, per_directory=ONE_DIRECTORY)
-    subject = packfs_on(disk, store=str(files))
-    with subject.mounted_cold() as tree:
-        (directory,) = tree.iterdir()
-        with os.scandir(directory) as entries:
-            first = timed(lambda: next(entries))
-        listing = timed(lambda: require(count_lines("ls", "-U", directory) == files, "every name"))
-        deleting = timed(lambda: run("rm", "-r", directory))
-    return {
-        "first name, ms": first * 1000,
-        "ls -U, files/s": files / listing,
-        "rm -r, files/s": files / deleting,
-        "daemon, peak MiB": subject.peak_anon_kib / 1024,
-    }
-
-
-def wide(disk: Disk, files: int = 2_000_000) -> None:
-    """One directory, against one of a tenth its size."""
-    print_figures({size: noted(list_and_delete(disk, size)) for size in (files // 10, files)})
-
-
-def queue(disk: Disk, files: int = 5_000_000) -> None:
+def queue(disk: Disk, files: int) -> None:
     """Files come and go with 1,000 alive. Prints the most that each fifth of the time saw."""
     subject = packfs_on(disk, "keep=30s,keep-feed=30s")
     samples = []
@@ -145,7 +136,7 @@ def queue(disk: Disk, files: int = 5_000_000) -> None:
             while worker.poll() is None:
                 samples.append(
                     (
-                        subject.anon_kib() / 1024,
+                        anon_kib(subject.pid) / 1024,
                         len(os.listdir(f"/proc/{subject.pid}/fd")),
                         index_kib(tree),
                         timed(lambda: os.listdir(tree / "batch-00000")) * 1000,
@@ -167,15 +158,21 @@ def index_kib(tree: Path) -> float:
 
 
 def main() -> None:
-    scenarios = {each.__name__: each for each in (millions, wide, queue)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", choices=scenarios)
-    parser.add_argument("--files", type=int, nargs=1, default=[], help="instead of the full size")
+    parser.add_argument("scenario", choices=FULL_SIZE)
+    parser.add_argument("--files", type=int, help="instead of the full size")
+    parser.add_argument("--data", choices=["tiny", "tiny-hex"], default="tiny", help="for life")
     parser.add_argument("--directory", default="/var/tmp", help="where the disk image goes")
     arguments = parser.parse_args()
+    files = arguments.files or FULL_SIZE[arguments.scenario]
     build()
-    with fresh_disk(arguments.directory, 16, 0) as disk:
-        scenarios[arguments.scenario](disk, *arguments.files)
+    with fresh_disk(arguments.directory, max(16, files * DISK_BYTES_A_FILE >> 30), 100_000) as disk:
+        if arguments.scenario == "queue":
+            queue(disk, files)
+            return
+        life = Life(disk, files, arguments.data)
+        life.run()
+    raise SystemExit(life.failed)
 
 
 if __name__ == "__main__":

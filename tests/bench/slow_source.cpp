@@ -103,7 +103,7 @@ int main(int argc, char** argv) {
                                    .releasedir = release,
                                    .init = start};
   std::string foreground = "-f";
-  std::string options = "-oro,max_threads=300";
+  std::string options = "-oro,max_threads=300,max_idle_threads=300";
   std::array words{argv[0], foreground.data(), options.data(), argv[3]};
   const int status = fuse_main(words.size(), words.data(), &operations, nullptr);
   fmt::print("{} {}\n", most_waiting, reads.load());

@@ -6,15 +6,19 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-PACKFS = Path(os.environ.get("PACKFS", ROOT / "build/packfs")).resolve()
-CLIENT = ROOT / "build/tests/bench/bench_client"
+# A build directory with the target "benchmarks", to use as it is.
+PREBUILT = os.environ.get("PACKFS_BUILD")
+BUILD = Path(PREBUILT or ROOT / "build").resolve()
+PACKFS = Path(os.environ.get("PACKFS", BUILD / "packfs")).resolve()
+CLIENT = BUILD / "tests/bench/bench_client"
 TIMEOUT_SECONDS = 3600
+ZSTD_LEVEL = 3  # packfs's default, which the peers are given too
 
 Command = list[str | Path]
 
@@ -40,10 +44,25 @@ def bytes_in(directory: Path) -> int:
     return int(run("du", "--summarize", "--block-size=1", directory).split()[0])
 
 
+def apparent_bytes(directory: Path) -> int:
+    return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
+
+
+def metadata_bytes(store: Path) -> int:
+    return apparent_bytes(store) - apparent_bytes(store / "containers")
+
+
+def mksquashfs(tree: Path, image: Path) -> None:
+    compression = ("-comp", "zstd", "-Xcompression-level", str(ZSTD_LEVEL))
+    run("mksquashfs", tree, image, *compression, "-noappend", "-quiet", "-no-progress")
+
+
 def build() -> None:
     """Makes sure of root and of the programs."""
     if os.geteuid() != 0:
         raise SystemExit("run this as root: it mounts a disk image")
+    if PREBUILT:
+        return
     run(ROOT / "tools/install-packages", "build", "test")
     run(ROOT / "tools/build", "build", "benchmarks", "-DPACKFS_TESTS=ON")
 
@@ -66,14 +85,33 @@ def client(work: str, directory: Path, **options: object) -> Timing:
     return Timing(*map(float, run(*client_command(work, directory, **options)).split()))
 
 
-def import_events(store: Path, *words: str, **options: object) -> int:
-    """Imports from a pipe, and returns the most memory that it took, in KiB."""
-    maker = subprocess.Popen(client_command("write-tar", "-", **options), stdout=subprocess.PIPE)
-    command: Command = [PACKFS, "import", "-", store, *words]
-    importer = subprocess.Popen(command, stdin=maker.stdout, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(importer.pid, 0)
-    require(status == 0 and maker.wait() == 0, "the import to succeed")
-    return int(usage.ru_maxrss)
+def anon_kib(pid: int) -> int:
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except OSError:
+        return 0
+    return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
+
+
+def run_watched(*command: str | Path, stdin: IO[bytes] | None = None) -> int:
+    """Returns the most anonymous memory that it was seen to hold, in KiB."""
+    peak = 0
+    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.DEVNULL) as process:
+        while process.returncode is None:
+            peak = max(peak, anon_kib(process.pid))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+    require(process.returncode == 0, f"{' '.join(map(str, command))} to succeed")
+    return peak
+
+
+def import_events(store: Path, *words: str, program: Path = PACKFS, **options: object) -> int:
+    """Imports from a pipe, and returns what run_watched does."""
+    making = client_command("write-tar", "-", **options)
+    with subprocess.Popen(making, stdout=subprocess.PIPE) as maker:
+        peak = run_watched(program, "import", "-", store, *words, stdin=maker.stdout)
+    require(maker.returncode == 0, "the whole tar to be taken")
+    return peak
 
 
 class Disk(NamedTuple):
@@ -127,13 +165,6 @@ class Subject:
             else:
                 yield self.tree
 
-    def anon_kib(self) -> int:
-        try:
-            lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        except OSError:
-            return 0
-        return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
-
     @contextmanager
     def _daemon(self) -> Iterator[None]:
         started = time.monotonic()
@@ -160,14 +191,17 @@ class Subject:
     def _watch_memory(self, daemon: subprocess.Popen[bytes]) -> None:
         """The kernel keeps no peak of anonymous memory, so it is sampled."""
         while daemon.poll() is None:
-            self.peak_anon_kib = max(self.peak_anon_kib, self.anon_kib())
+            held = anon_kib(daemon.pid)
+            self.peak_anon_kib = max(self.peak_anon_kib, held)
             time.sleep(0.1)
 
 
-def packfs_on(disk: Disk, options: str = "rw", store: str = "store") -> Subject:
+def packfs_on(
+    disk: Disk, options: str = "rw", store: str = "store", program: Path = PACKFS
+) -> Subject:
     tree = disk.path.with_name("tree")
     quiet = f"log-level=warning,{options}"
-    return Subject(disk, tree, [PACKFS, "mount", disk.path / store, tree, "-f", "-o", quiet])
+    return Subject(disk, tree, [program, "mount", disk.path / store, tree, "-f", "-o", quiet])
 
 
 def ext4_on(disk: Disk) -> Subject:
