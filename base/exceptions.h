@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <new>
+#include <system_error>
 
 #include "base/result.h"
 
@@ -16,6 +17,9 @@ auto catching(Work&& work) -> decltype(work()) {
     return work();
   } catch (const std::bad_alloc&) {
     return fail(Error{ENOMEM, "out of memory"});  // short enough to need none
+  } catch (const std::system_error& problem) {
+    const bool no_thread = problem.code() == std::errc::resource_unavailable_try_again;
+    return fail(EIO, "{}", no_thread ? "out of memory or threads" : problem.what());
   } catch (const std::exception& problem) {
     return fail(EIO, "an unexpected error: {}", problem.what());
   }

@@ -37,7 +37,7 @@ def test_metrics_are_off_unless_asked_for_and_then_on_loopback(volume):
     assert listening_at(volume.pid) == [f"0100007F:{port:04X}"]
 
 
-def test_nothing_is_mounted_until_all_listens(volume):
+def test_the_mount_waits_for_its_port(volume):
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
         volume.start(f"metrics={port}")
@@ -127,7 +127,7 @@ def test_a_taken_port_is_named(volume):
         port = other.getsockname()[1]
         refusal = packfs("mount", volume.store, volume.root, "-o", f"metrics={port}", status=1)
     assert f"127.0.0.1:{port}" in refusal.stderr
-    assert not mounts_under(volume.root)
+    assert not volume.root.exists(), "it began to mount before it listened"
 
 
 def test_promtool_accepts_the_metrics_and_the_manual_lists_them(volume, promtool):
