@@ -83,6 +83,15 @@ packfs_layer(tools/commands support)
 target_compile_definitions(fusefs PUBLIC FUSE_USE_VERSION=312)
 target_compile_definitions(cli PUBLIC PACKFS_VERSION="${PROJECT_VERSION}")
 
+# The engine must do without the network and FUSE, even if somebody adds them to a list above.
+if(PACKFS_TESTS)
+  foreach(name base table tree leveldb format objects storage commit engine history upkeep)
+    add_custom_command(TARGET links_${name} POST_BUILD VERBATIM
+                       COMMAND ${PROJECT_SOURCE_DIR}/tests/links-without $<TARGET_FILE:links_${name}>
+                               libcurl libfuse)
+  endforeach()
+endif()
+
 add_executable(packfs tools/main.cpp)
 target_link_libraries(packfs PRIVATE commands)
 

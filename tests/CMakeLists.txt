@@ -18,6 +18,9 @@ add_test(NAME packfs_tests COMMAND packfs_tests)
 add_executable(store_client packer/objects/remote/store_client.cpp)
 target_link_libraries(store_client PRIVATE remote)
 
+add_executable(forge_store packer/integrity/forge_store.cpp)
+target_link_libraries(forge_store PRIVATE engine)
+
 # A unity build hides a missing include, so this target parses each file alone. A header is covered
 # by its source file if that includes it first, and otherwise gets one.
 set(patterns base index packer fusefs tools tests)

@@ -22,6 +22,15 @@ std::map<std::string, std::string> Health::damage() const {
   return found;
 }
 
+void Health::drop_lapsed_notes() {
+  const auto noted = notes().all();
+  if (noted.empty()) return;
+  const auto standing = damage();
+  for (const auto& [subject, cause] : noted) {
+    if (!standing.contains(subject)) notes().remove(subject);
+  }
+}
+
 std::vector<std::string> Health::problems() const {
   std::vector<std::string> problems;
   for (const auto& probe : probes_) {

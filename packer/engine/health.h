@@ -27,6 +27,9 @@ class Health {
   // The notes of damage that is not mended yet: causes by subject. A note about an object lapses
   // once the store no longer uses it.
   std::map<std::string, std::string> damage() const;
+  // Deletes the notes that have lapsed. Only the writer may, as nobody else is sure of the newest
+  // state.
+  void drop_lapsed_notes();
   DamageNotes& notes() const { return committed_.damage(); }
 
   // Sealing has found bytes of these files damaged in the log.

@@ -37,7 +37,8 @@ class WritableVolume final : private StoreLock /* first, so it is let go last */
   Status configure(std::string_view name, std::string_view value);
   // Seals, and waits until the store has it all; else says what is pending.
   Status flush(const Progress& progress = no_progress);
-  // Deletes the containers that are free to go, and brings back an index that has failed.
+  // Deletes the containers that are free to go and the notes about them, and brings back an index
+  // that has failed.
   Status tidy(const Progress& progress = no_progress);
   using StoreLock::announce_closing;
   // Releases all inodes, flushes, and frees a remote store for other machines.

@@ -2,9 +2,13 @@
 
 import os
 import shutil
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+from commands import packfs, wait_until
+from metrics import free_port, scrape
 from trees import assert_holds, noise, paths_in, sample_files, sync, write_files
+from volume import BUSY
 
 
 def test_writers_publish_by_renaming_a_directory(volume, root):
@@ -66,3 +70,46 @@ def test_readers_race_with_pushes(volume):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(read, [names, names, names[::-1], sorted(names)]))
+
+
+def test_a_mount_upkeep_uploads_and_a_follower_run_together(minio, make_volume, monkeypatch, work):
+    for name, value in (minio.env | {"XDG_STATE_HOME": str(work / "xdg")}).items():
+        monkeypatch.setenv(name, value)
+    url, port = minio.url(uuid.uuid4().hex), free_port()
+    writer, follower = make_volume(url, work / "writer"), make_volume(url, work / "follower")
+    root = writer.mount(f"{BUSY},merge-count=2,scrub-interval=1s,state={work}/state,metrics={port}")
+    (root / "done").mkdir()
+    writer.flush()
+    follower.mount("ro")
+    jobs = {f"job{n}": sample_files(40, seed=n) | {"blob": noise(200_000, n)} for n in range(8)}
+
+    def write(job):
+        write_files(root / job, jobs[job] | {"scratch": noise(300_000)})
+        writer.flush()
+        (root / job / "scratch").unlink()
+        os.rename(root / job, root / "done" / job)
+
+    def read_published():
+        for top in root / "done", follower.root / "done":
+            for job in os.listdir(top):
+                assert_holds(top / job, jobs[job])
+
+    def keep_house():
+        packfs("compact", root, "--full")
+        packfs("clean", root)
+
+    def repeat(action):
+        while not all(each.done() for each in writers):
+            action()
+        action()
+
+    with ThreadPoolExecutor(2) as writing, ThreadPoolExecutor(3) as others:
+        writers = [writing.submit(write, job) for job in jobs]
+        list(others.map(repeat, [read_published, keep_house, lambda: scrape(port)]))
+        for each in writers:
+            each.result()
+    wait_until(lambda: "last_scrub" in writer.status(), "the scrub")
+    writer.flush()
+    wait_until(lambda: set(os.listdir(follower.root / "done")) == set(jobs), "the follower")
+    read_published()
+    follower.umount()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "index/table/overlay.h"
@@ -15,6 +16,39 @@ class EmptyTable final : public Table {
                                std::string_view /*from*/) const override {
     return merge_cursors({});
   }
+};
+
+// Asks `before` at each look-up and each step of a cursor, and fails if that does.
+class WatchedTable final : public Table {
+ public:
+  WatchedTable(std::shared_ptr<const Table> table, std::function<Status()> before)
+      : table_(std::move(table)), before_(std::move(before)) {}
+
+  Result<std::string> get(std::string_view key) const override {
+    TRY(before_());
+    return table_->get(key);
+  }
+  std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override {
+    return std::make_unique<Steps>(*this, table_->seek(prefix, from));
+  }
+
+ private:
+  struct Steps final : Cursor {
+    Steps(const WatchedTable& table, std::unique_ptr<Cursor> cursor)
+        : owner(table), inner(std::move(cursor)) {}
+    Result<bool> next() override {
+      TRY(owner.before_());
+      return inner->next();
+    }
+    std::string_view key() const override { return inner->key(); }
+    std::string_view value() const override { return inner->value(); }
+
+    const WatchedTable& owner;
+    std::unique_ptr<Cursor> inner;
+  };
+
+  std::shared_ptr<const Table> table_;
+  std::function<Status()> before_;
 };
 
 // A table in memory. An empty value is a deletion.
