@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
-#include <set>
 
 #include "base/text.h"
+#include "base/time_zone.h"
 
 namespace packfs {
 namespace {
@@ -78,30 +78,27 @@ bool take_clock(std::string_view& text, tm& fields, uint32_t& nanos) {
   return true;
 }
 
+tm local_fields(int64_t moment) {
+  const int64_t offset = local_offset(moment);
+  const time_t wall_time = moment + offset;
+  tm fields{};
+  gmtime_r(&wall_time, &fields);
+  fields.tm_gmtoff = offset;
+  return fields;
+}
+
 // A change of daylight saving time repeats an hour or skips one.
-Result<int64_t> local_seconds(const tm& fields, bool has_clock) {
-  std::set<int64_t> moments;
-  for (const int daylight : {0, 1}) {
-    tm trial = fields;
-    trial.tm_isdst = daylight;
-    const time_t seconds = mktime(&trial);
-    if (trial.tm_mday == fields.tm_mday &&
-        (!has_clock || (trial.tm_hour == fields.tm_hour && trial.tm_min == fields.tm_min))) {
-      moments.insert(seconds);
-    }
-  }
+Result<int64_t> only_moment(int64_t wall_time) {
+  const std::vector<int64_t> moments = local_moments(wall_time);
   if (moments.empty())
     return fail(EINVAL, "does not exist in the local zone, as the clocks skip it");
-  if (moments.size() > 1 && has_clock) {
+  if (moments.size() > 1)
     return fail(EINVAL, "happens twice in the local zone; add an offset, like +01:00");
-  }
-  return *moments.begin();
+  return moments.front();
 }
 
 Result<std::optional<Time>> parse_absolute(std::string_view text, Time now) {
-  const time_t now_seconds = now.seconds;
-  tm fields{};
-  localtime_r(&now_seconds, &fields);
+  tm fields = local_fields(now.seconds);
   fields.tm_hour = fields.tm_min = fields.tm_sec = 0;
   const bool has_date = TRY(take_date(text, fields));
   if (has_date) std::ignore = take_word(text, "t") || take_word(text, ",") || take_word(text, "at");
@@ -121,7 +118,8 @@ Result<std::optional<Time>> parse_absolute(std::string_view text, Time now) {
   tm normal = fields;
   time.seconds = timegm(&normal) - zone.tm_gmtoff;
   if (normal.tm_mon != fields.tm_mon) return fail(EINVAL, "is not a day of that month");
-  if (!has_zone) time.seconds = TRY(local_seconds(fields, has_clock));
+  if (!has_zone)
+    time.seconds = has_clock ? TRY(only_moment(time.seconds)) : local_beginning(time.seconds);
   return std::optional(time);
 }
 
@@ -135,9 +133,10 @@ Result<std::optional<Time>> parse_time(std::string_view text, Time now) {
     return seconds ? std::optional(Time{static_cast<int64_t>(*seconds)}) : std::nullopt;
   }
   if (lowered.ends_with("ago")) {
-    const auto span = parse_duration(lowered.substr(0, lowered.size() - 3));
-    return span ? std::optional(Time{now.seconds - static_cast<int64_t>(*span), now.nanos})
-                : std::nullopt;
+    const std::string_view span = trim(text).substr(0, lowered.size() - 3);
+    if (!parse_duration(span)) return std::optional<Time>();
+    const auto seconds = static_cast<int64_t>(TRY(parse_unambiguous_duration(span)));
+    return std::optional(Time{now.seconds - seconds, now.nanos});
   }
   auto time = parse_absolute(lowered, now);
   if (!time) return fail(EINVAL, "'{}' {}", printable(text), time.error().message);
@@ -145,9 +144,7 @@ Result<std::optional<Time>> parse_time(std::string_view text, Time now) {
 }
 
 std::string format_time(Time time) {
-  const time_t seconds = time.seconds;
-  tm local{};
-  localtime_r(&seconds, &local);
+  const tm local = local_fields(time.seconds);
   std::array<char, 64> buffer{};
   std::string text(buffer.data(), strftime(buffer.data(), buffer.size(), "%FT%T%z", &local));
   return text.insert(text.size() - 2, ":");

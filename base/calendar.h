@@ -1,6 +1,6 @@
 #pragma once
 
-// Dates and times as people write them.
+// Dates and times as people write them. base/time_zone.h says which zone is the local one.
 
 #include <optional>
 #include <string>

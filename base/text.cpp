@@ -61,6 +61,20 @@ std::optional<uint64_t> parse_quantity(std::string_view typed, std::span<const U
   return static_cast<uint64_t>(total);
 }
 
+// The number in front of an M that may be months. Beside hours or seconds it is clearly minutes.
+std::optional<std::string_view> perhaps_months(std::string_view text) {
+  std::optional<std::string_view> doubtful;
+  for (std::string before; !text.empty();) {
+    const std::string_view number = take_while(text, "0123456789.");
+    const std::string_view word = text.substr(0, text.find_first_of("0123456789."));
+    text.remove_prefix(word.size());
+    if (trim(word) == "M" || (trim(word) == "m" && before.starts_with('y'))) doubtful = number;
+    before = lower_case(word);
+    if (before.starts_with('h') || before.starts_with('s')) return std::nullopt;
+  }
+  return doubtful;
+}
+
 std::string format_exact(uint64_t value, std::span<const Unit> units) {
   if (value == 0) return "0";
   const auto unit = std::ranges::find_if(units, [&](auto& u) { return value % u.factor == 0; });
@@ -98,7 +112,26 @@ Result<uint64_t> parse_size(std::string_view text) {
 
 Result<uint64_t> parse_duration(std::string_view text) {
   if (const auto seconds = parse_quantity(text, kTimeUnits)) return *seconds;
+  if (lower_case(text).find("mo") != std::string::npos) {
+    return fail(EINVAL, "'{}' is not a duration, as months differ; write it in days, like 180d",
+                printable(text));
+  }
   return fail(EINVAL, "'{}' is not a duration; write it like 90s, 2h or 7d", printable(text));
+}
+
+Result<uint64_t> parse_unambiguous_duration(std::string_view text) {
+  text = trim(text);
+  const uint64_t seconds = TRY(parse_duration(text));
+  if (seconds == 0) return 0;
+  if (text.find_first_not_of("0123456789.") == std::string_view::npos) {
+    return fail(EINVAL, "'{0}' could be seconds or days; give its unit, like {0}s or {0}d", text);
+  }
+  if (const auto number = perhaps_months(text)) {
+    const uint64_t minutes = parse_duration(fmt::format("{}m", *number)).value_or(0);
+    return fail(EINVAL, "'{}' could be minutes or months; write {}min, or months as days, like {}d",
+                printable(text), *number, minutes * 30 / kMinute);
+  }
+  return seconds;
 }
 
 std::string format_size(uint64_t bytes) {
@@ -142,6 +175,18 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     text.remove_prefix(std::min(text.size(), piece.size() + 1));
   }
   return pieces;
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find_first_of("\r\n")));
+    text.remove_prefix(lines.back().size());
+    if (text.starts_with('\r')) text.remove_prefix(1);
+    if (text.starts_with('\n')) text.remove_prefix(1);
+  }
+  return lines;
 }
 
 size_t utf8_length(std::string_view bytes) {

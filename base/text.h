@@ -24,6 +24,9 @@ Result<uint64_t> parse_number(std::string_view text, int base = 10);
 Result<uint64_t> parse_size(std::string_view text);
 // Seconds, from "90s", "7d", "1h 30m", "2 weeks". A bare number is seconds.
 Result<uint64_t> parse_duration(std::string_view text);
+// For where a misreading costs data. It also refuses what people mean in two ways, and names both:
+// a bare number other than 0, and an M that may be months, as in "6M" and "1y6m".
+Result<uint64_t> parse_unambiguous_duration(std::string_view text);
 
 // Rounded: "1.5 MiB".
 std::string format_size(uint64_t bytes);
@@ -35,6 +38,8 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 // Leaves out empty pieces.
 std::vector<std::string_view> split(std::string_view text, char separator);
+// Of a text file, with any kind of line end, and without its byte-order mark. Keeps empty lines.
+std::vector<std::string_view> lines_of(std::string_view text);
 
 // The length of the UTF-8 character that `bytes` start with; 0 if they start with none.
 size_t utf8_length(std::string_view bytes);

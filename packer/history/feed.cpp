@@ -29,6 +29,49 @@ std::optional<Event> filtered(Event event, const PathFilter& filter) {
   return wanted ? std::optional(std::move(event)) : std::nullopt;
 }
 
+// Turns stored events, given in order, into those that a query asks for.
+class EventSieve {
+ public:
+  EventSieve(Volume& volume, const FeedQuery& query, const EventVisitor& visit)
+      : volume_(volume), query_(query), visit_(visit) {}
+
+  Status add(const Commit& commit, Event stored) {
+    if (std::exchange(commit_, commit.number) != commit.number) told_as_written_.clear();
+    const bool was_rename = stored.kind == Kind::kRenamed;
+    auto event = filtered(std::move(stored), query_.filter);
+    if (!event || (event->kind == Kind::kModified && told_as_written_.contains(event->path)))
+      return {};
+    if (was_rename && event->kind != Kind::kDeleted &&
+        (event->kind == Kind::kCreated || query_.rename_implies_write || settles())) {
+      told_as_written_.insert(event->path);
+    }
+    return settles() ? tell_if_settled(commit, std::move(*event)) : visit_(commit, *event);
+  }
+
+ private:
+  bool settles() const { return query_.settled_seconds > 0; }
+
+  Status tell_if_settled(const Commit& commit, Event event) {
+    const bool writes = event.kind == Kind::kCreated || event.kind == Kind::kModified;
+    if (writes && TRY(changed_again(volume_, event.path, commit))) {
+      if (event.kind == Kind::kCreated) held_back_.insert(event.path);
+      return {};
+    }
+    if (held_back_.erase(event.path) > 0 && writes) event.kind = Kind::kCreated;
+    TRY(visit_(commit, event));
+    if (event.kind != Kind::kRenamed || query_.rename_implies_write) return {};
+    // A change under the old name may have been held back, in this call or an earlier one.
+    return visit_(commit, {Kind::kModified, event.type, event.path});
+  }
+
+  Volume& volume_;
+  const FeedQuery& query_;
+  const EventVisitor& visit_;
+  CommitNumber commit_ = 0;
+  std::set<std::string> told_as_written_;  // by the event of their rename in this commit
+  std::set<std::string> held_back_;        // creations, which the next change is then told as
+};
+
 Result<bool> born_after(const Table& state, const std::string& key, CommitNumber commit) {
   return unstamp(TRY(state.get(key))).born > commit;
 }
@@ -43,34 +86,19 @@ Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const Eve
                 query.after, state->head().feed_after);
   }
   const int64_t youngest = volume.now().seconds - static_cast<int64_t>(query.settled_seconds);
-  std::set<std::string> held_back;  // creations, which the next change is then told as
-  const auto tell = [&](const Commit& commit, Event event) -> Status {
-    const bool writes = event.kind == Kind::kCreated || event.kind == Kind::kModified;
-    if (writes && query.settled_seconds > 0 && TRY(changed_again(volume, event.path, commit))) {
-      if (event.kind == Kind::kCreated) held_back.insert(event.path);
-      return {};
-    }
-    if (held_back.erase(event.path) > 0 && writes) event.kind = Kind::kCreated;
-    TRY(visit(commit, event));
-    // A change under the old name may have been held back, in this call or an earlier one.
-    if (event.kind != Kind::kRenamed || query.settled_seconds == 0) return {};
-    return visit(commit, {Kind::kModified, event.type, event.path});
-  };
-
+  EventSieve sieve(volume, query, visit);
   CommitNumber reached = query.after;
-  TRY(state->scan(keys::kCommits, commit_key(query.after + 1),
-                  [&](auto, auto record) -> Result<bool> {
-                    const Commit commit = TRY(decode<Commit>(record));
-                    if (commit.number > query.until ||
-                        (query.settled_seconds > 0 && commit.time.seconds >= youngest))
-                      return false;
-                    TRY(read_events(state, commit.number, query.progress, [&](Event stored) {
-                      auto event = filtered(std::move(stored), query.filter);
-                      return event ? tell(commit, std::move(*event)) : Status();
-                    }));
-                    reached = commit.number;
-                    return true;
-                  }));
+  TRY(state->scan(
+      keys::kCommits, commit_key(query.after + 1), [&](auto, auto record) -> Result<bool> {
+        const Commit commit = TRY(decode<Commit>(record));
+        if (commit.number > query.until ||
+            (query.settled_seconds > 0 && commit.time.seconds >= youngest))
+          return false;
+        TRY(read_events(state, commit.number, query.progress,
+                        [&](Event stored) { return sieve.add(commit, std::move(stored)); }));
+        reached = commit.number;
+        return true;
+      }));
   return reached;
 }
 
@@ -96,6 +124,19 @@ Result<CommitNumber> list_born_since(Volume& volume, const FeedQuery& query,
         return true;
       }));
   return state->commit();
+}
+
+Result<bool> is_in_tree_or_feed(Volume& volume, const std::string& path, const Progress& progress) {
+  if (const auto inode = volume.reader().view().tree().resolve(path); !inode.failed_with(ENOENT)) {
+    TRY(inode);
+    return true;
+  }
+  const FeedQuery all{
+      .after = volume.state()->head().feed_after, .filter = {path}, .progress = progress};
+  const auto searched = read_feed(volume, all, [](auto&, auto&) -> Status { return fail(EEXIST); });
+  if (searched.failed_with(EEXIST)) return true;
+  TRY(searched);
+  return false;
 }
 
 Result<std::string> feed_position(const State& state, CommitNumber commit) {

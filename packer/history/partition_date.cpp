@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "base/text.h"
+#include "base/time_zone.h"
 
 namespace packfs {
 namespace {
@@ -78,9 +79,8 @@ std::optional<int64_t> partition_end(std::string_view directory) {
   tm end{.tm_hour = fields[3],
          .tm_mday = fields[2],
          .tm_mon = fields[1] - 1,
-         .tm_year = fields[0] - 1900,
-         .tm_isdst = -1};
-  return mktime(&end);
+         .tm_year = fields[0] - 1900};
+  return local_beginning(timegm(&end));
 }
 
 }  // namespace packfs

@@ -1,21 +1,23 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "packer/history/path_pattern.h"
 
 namespace packfs {
 
-// Chooses paths by shell patterns. A pattern with no slash is tried on every name in the path, and
-// one with a slash on the path from the root; a final slash matches directories only. What matches
-// a directory matches all below it.
+// Chooses paths. It judges each on its own, so they may come in any order and on any thread, and
+// a walk need not enter a directory that an exclude matches.
 struct PathFilter {
   std::string below;                  // only what lies below this directory, or this file
-  std::vector<std::string> includes;  // if there are any, a file must match one
-  std::vector<std::string> excludes;
+  std::vector<PathPattern> includes;  // if there are any, a file must match one
+  std::vector<PathPattern> excludes;  // these win over includes
 
   // The names that uploaders and jobs use for what is not finished.
   void exclude_temporary();
-  bool accepts(const std::string& path, bool is_directory) const;
+  bool accepts(std::string_view path, bool is_directory) const;
 };
 
 }  // namespace packfs

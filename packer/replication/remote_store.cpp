@@ -183,6 +183,12 @@ Result<WriterRecord> RemoteStore::begin_epoch(const WriterRecord& own, uint64_t 
 Result<std::string> RemoteStore::read_settings() const {
   for (std::string missed;;) {
     const std::string name = TRY(newest_settings(*objects_));
+    if (name.empty() && !TRY(objects_->list(kCopiedFolder)).empty()) {
+      return fail(
+          ENOENT,
+          "{} is an unfinished copy of a store; run the same 'packfs copy' again to finish it",
+          url_);
+    }
     if (name.empty()) return fail(ENOENT, "{} is not a packfs store", url_);
     auto text = read_small(*objects_, name);
     if (!text.failed_with(ENOENT) || std::exchange(missed, name) == name) return text;

@@ -12,6 +12,9 @@
 
 namespace packfs {
 
+// Names the commits that copies have left, for when the source has forgotten them.
+inline const std::string kCopiedFolder = "copied";
+
 // The seam for reaching a URL. It contacts nothing yet.
 using Connector = std::function<Result<std::unique_ptr<ObjectStore>>(const std::string& url,
                                                                      std::stop_token stop)>;

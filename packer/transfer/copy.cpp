@@ -3,13 +3,11 @@
 #include "packer/engine/storage/container_check.h"
 #include "packer/replication/mirror.h"
 #include "packer/replication/open.h"
+#include "packer/replication/remote_store.h"
 #include "packer/transfer/replica.h"
 
 namespace packfs {
 namespace {
-
-// Names the commits that copies have left, for when the source has forgotten them.
-const std::string kCopiedFolder = "copied";
 
 std::string copied_name(CommitNumber number, uint64_t hash) {
   return fmt::format("{}/{:010}-{:016x}", kCopiedFolder, number, hash);

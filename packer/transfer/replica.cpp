@@ -18,7 +18,8 @@ class LocalReplica final : public Replica {
 
   Status hold(const VolumeOptions& options, uint64_t store_id) {
     Disk& disk = directory_.disk();
-    unfinished_path_ = fmt::format("{}/unfinished-copy-{:016x}", directory_.path(), store_id);
+    unfinished_path_ =
+        fmt::format("{}/{}{:016x}", directory_.path(), StoreDirectory::kUnfinishedCopy, store_id);
     if (TRY(WriterLease::read(directory_))) {
       return fail(EINVAL, "{} is a state directory; name the store's URL", directory_.path());
     }

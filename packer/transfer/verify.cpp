@@ -67,7 +67,8 @@ class Verifier {
 
   Status compare(Item& item) {
     const auto inode = TRY(lookup_.find(tree_, item.path));
-    if (!inode) return fail(ENOENT, "it is not in the store");
+    if (!S_ISDIR(item.mode)) ++(inode ? report_.found : report_.missing);
+    if (!inode) return fail(ENOENT, "{}", kNotInStore);
     if (item.link_to) {
       const auto first = tree_.resolve(*item.link_to);
       if (first.failed_with(ENOENT) || TRY(first).ino != inode->ino) return differs("hard links");

@@ -18,7 +18,14 @@ struct VerifyReport {
   uint64_t removed = 0;
   uint64_t failed = 0;
   uint64_t bytes = 0;
+  // Names that the tree has, whether they differ or not, and names that it lacks. They run ahead of
+  // the complaints.
+  uint64_t found = 0;
+  uint64_t missing = 0;
 };
+
+// The cause in a complaint about a name that the tree lacks.
+inline constexpr std::string_view kNotInStore = "it is not in the store";
 
 // Flushes, then compares each item of a source with its committed copy: bytes, type, mtime, mode,
 // owner, xattrs and hard links. What only the tree has is no difference, nor is a directory's

@@ -79,6 +79,16 @@ TEST(Text, ReadsDurationsAsPeopleTypeThem) {
   }
 }
 
+TEST(Text, RefusesDurationsWithTwoReadings) {
+  for (const char* text : {"30", " 1.5 ", "6M", "6 M", "1y6m", "1Y 6M 2D", "6 months"}) {
+    EXPECT_EQ(error_code(parse_unambiguous_duration(text)), EINVAL) << text;
+  }
+  for (const char* text : {"90m", "90 MIN", "1H30M", "89M 60S", "1.5h"}) {
+    EXPECT_EQ(must(parse_unambiguous_duration(text)), 90 * kMinute) << text;
+  }
+  EXPECT_EQ(must(parse_unambiguous_duration("0")), 0U);
+}
+
 TEST(Text, ExactFormsParseBack) {
   for (const uint64_t number : {0UL, 1UL, 90UL, 1025UL, 7 * kDay, 128 * kMiB, 4096 * kGiB}) {
     EXPECT_EQ(must(parse_size(format_exact_size(number))), number);

@@ -125,15 +125,55 @@ def test_unfinished_files_are_held_back(volume):
     wait_until(lambda: "created\tgrowing" in changes(volume, *feed, "--settled", "1s"), "the rest")
 
 
-def test_follow_streams_across_a_remount(volume, work):
+def test_a_file_that_is_written_and_renamed_is_named_once(volume):
+    root = volume.mount()
+    write_files(root, {"a.tmp": b"1"})
+    volume.flush()
+    write_files(root, {"a.tmp": b"12"})
+    (root / "a.tmp").rename(root / "a")
+    volume.flush()
+    assert changes(volume, "--since", "1") == ["renamed\ta.tmp\ta", "modified\ta"]
+    assert changes(volume, "--since", "1", "--null") == ["a\0"]
+    assert changes(volume, "--since", "1", "--exclude-temporary") == ["created\ta"]
+    settled = ("--since", "1", "--settled", "1s")
+    wait_until(lambda: changes(volume, *settled), "settling")
+    assert changes(volume, *settled) == ["renamed\ta.tmp\ta", "modified\ta"]
+
+
+def test_a_path_must_be_known_but_a_consumer_outlives_its_directory(volume, work):
+    root = volume.mount()
+    cursor = ("--all", "--cursor", work / "cursor")
+    assert "no 'events'" in packfs("changes", root, "events", *cursor, status=1).stderr
+    assert changes(volume, "events", "--all", "--allow-missing") == []
+    (root / "events").mkdir()
+    assert changes(volume, "events", *cursor) == []
+    volume.flush()
+    packfs("changes", root, "evnets", *cursor, status=1)
+    assert changes(volume, "events", *cursor) == ["created\tevents/"]
+    (root / "events").rmdir()
+    volume.flush()
+    assert changes(volume, "events", "--since", "1") == ["deleted\tevents/"]
+    assert changes(volume, "events", *cursor) == ["deleted\tevents/"]
+    packfs("config", root, "keep-feed", "0")
+    packfs("clean", root, "--keep", "0")
+    packfs("changes", root, "events", "--all", status=1)
+    assert changes(volume, "events", *cursor) == []
+    (work / "cursor").write_text((work / "cursor").read_text().split("/")[0])  # as 0.1.0 wrote it
+    assert changes(volume, "events", *cursor) == []
+
+
+@pytest.mark.parametrize("target", ["store", "root"])
+def test_follow_streams_across_a_remount(volume, work, target):
     root = volume.mount("seal-age=1s")
     output = work / "output"
-    command = (PACKFS, "changes", volume.store, "--all", "--follow")
+    command = (PACKFS, "changes", getattr(volume, target), "--all", "--follow")
     with open(output, "w") as sink, background(*command, stdout=sink) as follower:
         for name in ("a", "b"):
             write_files(root, {name: b"1"})
             wait_until(lambda name=name: f"created\t{name}\n" in output.read_text(), name)
-            volume.remount("seal-age=1s")
+            volume.umount()
+            time.sleep(0.3)  # for a round with nothing mounted
+            volume.mount("seal-age=1s")
         follower.send_signal(signal.SIGINT)
         assert follower.wait(30) == 0
 

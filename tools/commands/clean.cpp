@@ -10,7 +10,7 @@ Result<int> run_clean(Session& session) {
   const Settings settings = session.volume.settings();
   Retention retention{settings.keep_seconds, settings.keep_commits};
   if (session.arguments.has("--keep")) {
-    retention = {TRY(as_usage(parse_duration(session.arguments.get("--keep"))))};
+    retention = {TRY(as_usage(parse_unambiguous_duration(session.arguments.get("--keep"))))};
   }
   const bool dry_run = session.arguments.has(kDryRun.name);
   const Progress progress = progress_on(session.console);

@@ -2,13 +2,18 @@
 
 #include <algorithm>
 
-#include "fusefs/mountpoint.h"
+#include "base/time_zone.h"
 #include "tools/cli/parser.h"
 #include "tools/cli/terminal.h"
+#include "tools/commands/support/nesting.h"
+#include "tools/commands/support/patterns.h"
 #include "tools/daemon/control.h"
 
 namespace packfs {
 namespace {
+
+// Tells a daemon in which zone to read and print times.
+constexpr std::string_view kZoneArgument = "time zone";
 
 Result<const Command*> find_command(const std::string& name) {
   const auto found = std::ranges::find(all_commands(), name, &Command::name);
@@ -39,26 +44,35 @@ Result<int> run_embedded(const Command& command, const std::string& store,
   return close_after(*volume, command.on_store(session), console);
 }
 
+std::string request_for(Arguments arguments) {
+  static const std::string zone = encode(TimeZone::of_process());
+  arguments.given.push_back({std::string(kZoneArgument), zone});
+  return encode(arguments);
+}
+
 Result<int> dispatch(const Arguments& arguments, Console& console) {
   const Command& command = *TRY(find_command(arguments.command));
   if (command.on_store == nullptr) return command.alone(arguments, console);
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
-  if (const auto status = TRY(run_in_daemon(store, encode(arguments), console))) return *status;
+  if (const auto status = TRY(run_in_daemon(store, request_for(arguments), console)))
+    return *status;
   if (command.alone != nullptr) return command.alone(arguments, console);
   return run_embedded(command, store, arguments, console);
 }
 
+Result<int> run_as_user(Arguments arguments, Console& console) {
+  const Command& command = *TRY(find_command(arguments.command));
+  TRY(read_pattern_files(arguments));
+  return command.around != nullptr ? command.around(arguments, console, dispatch)
+                                   : dispatch(arguments, console);
+}
+
 // People take any path in a mount for a TARGET.
 std::string hint_for_target(const Arguments& arguments) {
-  const std::string target = canonical_path(arguments.get(kTarget.name)).value_or("");
-  if (!arguments.has(kTarget.name) || StoreDirectory(system_disk(), target).is_store()) return "";
-  for (const Mounted& mount : all_mounts()) {
-    if (target == mount.mountpoint || !is_within(target, mount.mountpoint)) continue;
-    return fmt::format("; name the mount {} as TARGET, and give '{}' as the path in it",
-                       printable(mount.mountpoint),
-                       printable(target.substr(mount.mountpoint.size() + 1)));
-  }
-  return "";
+  const auto place = place_in_mount(arguments.get(kTarget.name));
+  if (!place || arguments.has("SOURCE")) return "";
+  return fmt::format("; name the mount {} as TARGET, and give '{}' as the path in it",
+                     printable(place->mountpoint), printable(place->path));
 }
 
 Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Console& console) {
@@ -68,6 +82,7 @@ Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Con
     return fail(EINVAL, "'{}' does not run in a daemon", command.name);
   if (caller != Caller::kOwner && !command.open_to_feed_group)
     return fail(EACCES, "{}", kOwnerOnly);
+  const LocalZoneScope zone(decode<TimeZone>(arguments.get(kZoneArgument)).value_or(TimeZone()));
   Session session{daemon.volume, console, arguments, &daemon};
   return command.on_store(session);
 }
@@ -92,10 +107,7 @@ int run_command_line(std::vector<std::string> words) {
   const auto parsed = parse_command_line(syntax, std::move(words), console);
   if (const int* status = std::get_if<int>(&parsed)) return *status;
   const auto& arguments = std::get<Arguments>(parsed);
-  const auto command = find_command(arguments.command);
-  const auto around = command ? (*command)->around : nullptr;
-  Result<int> outcome =
-      around != nullptr ? around(arguments, console, dispatch) : dispatch(arguments, console);
+  Result<int> outcome = run_as_user(arguments, console);
   if (outcome.failed_with(ENOENT)) outcome.error().message += hint_for_target(arguments);
   return exit_status(outcome, console);
 }

@@ -2,6 +2,7 @@
 
 #include "fusefs/mountpoint.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/support/nesting.h"
 #include "tools/commands/support/report.h"
 #include "tools/daemon/control.h"
 
@@ -27,6 +28,7 @@ Result<int> run_copy(const Arguments& arguments, Console& console) {
     inside = inside || (mount.store == source && is_within(destination, mount.mountpoint));
   }
   if (inside) return fail(EINVAL, "{} overlaps the store that is to be copied", destination);
+  TRY(check_not_nested(destination));
   if (const int status = TRY(commit_log(source, console)); status != 0) return status;
 
   const CopyReport done =

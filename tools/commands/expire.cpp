@@ -29,15 +29,12 @@ Result<int> list_rules(Session& session) {
 Result<ExpiryRule> rule_from(const Session& session) {
   const Arguments& arguments = session.arguments;
   const std::string age = arguments.get("--older-than");
-  // 30 could be meant as days, and taking it as seconds would delete nearly everything.
-  if (age.empty() || parse_number(trim(age)).value_or(0) > 0) {
-    return fail(kWrongUsage, "give the age with its unit, like --older-than 30d");
-  }
+  if (age.empty()) return fail(kWrongUsage, "give the age with its unit, like --older-than 30d");
   const std::string by = arguments.has("--by") ? arguments.get("--by") : "arrival";
   const auto found = std::ranges::find(kBy, by);
   if (found == kBy.end())
     return fail(kWrongUsage, "--by is arrival, mtime or partition{}", suggestion(by, kBy));
-  return ExpiryRule{TRY(session.path()), TRY(as_usage(parse_duration(age))),
+  return ExpiryRule{TRY(session.path()), TRY(as_usage(parse_unambiguous_duration(age))),
                     static_cast<ExpiryRule::By>(found - kBy.begin())};
 }
 

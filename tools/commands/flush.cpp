@@ -16,7 +16,8 @@ Command flush_command() {
       .summary = "Seal and commit everything written so far, and wait until a remote store has it",
       .example = "packfs flush ./landing",
       .parameters = {kTarget},
-      .on_store = run_flush};
+      .on_store = run_flush,
+      .open_to_feed_group = true};
 }
 
 }  // namespace packfs

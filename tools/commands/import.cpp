@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "tools/commands/commands.h"
-#include "tools/commands/support/sources.h"
+#include "tools/commands/support/verification.h"
 
 namespace packfs {
 namespace {
@@ -38,6 +38,7 @@ Result<int> run_import(Session& session) {
   ImportReport done;
   Status outcome = import_tree(*TRY(session.writable()), *opened.source, options,
                                progress_on(session.console), failures.complaint(), done);
+  if (outcome) opened.unmatched->warn(session.console);
   opened = {};
 
   Json json;
@@ -57,8 +58,10 @@ Result<int> run_import(Session& session) {
     if (count > 0) text += fmt::format("; {} {}", count, what);
   }
   text += options.read_back && outcome ? "; all were read back\n" : "\n";
-  if (outcome && verifies && !options.read_back)
-    outcome = verify_source(session, failures, json, text);
+  if (outcome && verifies && !options.read_back) {
+    const auto again = open_source(session);
+    outcome = again ? verify_source(session, *again, failures, json, text) : fail(again.error());
+  }
   return report_transfer(session, failures, outcome, json, text);
 }
 

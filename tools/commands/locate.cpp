@@ -5,6 +5,7 @@
 #include "packer/objects/remote/aws_profile.h"
 #include "packer/objects/remote/url.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/support/patterns.h"
 #include "tools/commands/support/report.h"
 
 namespace packfs {
@@ -115,12 +116,11 @@ Result<int> run_locate(const Arguments& arguments, Console& console) {
   const auto when = [&](std::string_view text, bool as_start) {
     return as_usage(resolve_when(*volume->state(), text, volume->now(), as_start));
   };
-  FeedQuery query{.until = TRY(when(arguments.has("--as-of") ? arguments.get("--as-of") : "latest",
-                                    /*as_start=*/false)),
-                  .filter = {TRY(Session{*volume, console, arguments}.path()),
-                             arguments.all("--include"), arguments.all("--exclude")},
-                  .progress = progress_on(console)};
-  if (arguments.has("--exclude-temporary")) query.filter.exclude_temporary();
+  FeedQuery query{
+      .until = TRY(when(arguments.has("--as-of") ? arguments.get("--as-of") : "latest",
+                        /*as_start=*/false)),
+      .filter = path_filter_from(arguments, TRY(Session{*volume, console, arguments}.path())),
+      .progress = progress_on(console)};
   if (arguments.has("--since"))
     query.after = TRY(when(arguments.get("--since"), /*as_start=*/true));
   if (query.until < query.after) return fail(kWrongUsage, "--as-of is before --since");
@@ -131,6 +131,9 @@ Result<int> run_locate(const Arguments& arguments, Console& console) {
   if (query.after == 0) {
     TRY(add_tree(view.tree(), query.filter, locations));
   } else {
+    // A reader that resumes must outlive its directory, so this is no error.
+    if (const auto top = view.tree().resolve(query.filter.below); top.failed_with(ENOENT))
+      console.complain("warning: " + top.error().message);
     for (const std::string& path : TRY(changed_paths(*volume, query)))
       TRY(locations.add(path, TRY(view.tree().resolve(path))));
   }
@@ -142,19 +145,19 @@ Result<int> run_locate(const Arguments& arguments, Console& console) {
 
 Command locate_command() {
   using enum Parameter::Kind;
-  return {
-      .name = "locate",
-      .summary = "Say where the bytes of committed files are, as JSON Lines for other readers",
-      .example = "packfs locate s3://bucket/landing events --since '1h ago'",
-      .parameters = {kTarget,
-                     {kOptional, "PATH", "only this file, or what is below this directory"},
-                     {kOption, "--as-of", std::string(kWhenHelp), "WHEN"},
-                     {kOption, "--since", "only files created, modified or renamed after this",
-                      "WHEN"},
-                     {kOption, "--include", "only files that match; may be repeated", "PATTERN"},
-                     {kOption, "--exclude", "nothing that matches; may be repeated", "PATTERN"},
-                     {kFlag, "--exclude-temporary", "as for 'packfs changes'"}},
-      .alone = run_locate};
+  return {.name = "locate",
+          .summary = "Say where the bytes of committed files are, as JSON Lines for other readers",
+          .example = "packfs locate s3://bucket/landing events --since '1h ago'",
+          .parameters = {kTarget,
+                         {kOptional, "PATH", "only this file, or what is below this directory"},
+                         {kOption, "--as-of", std::string(kWhenHelp), "WHEN"},
+                         {kOption, "--since", "only files created, modified or renamed after this",
+                          "WHEN"},
+                         kInclude,
+                         kExclude,
+                         kExcludeFrom,
+                         kExcludeTemporary},
+          .alone = run_locate};
 }
 
 }  // namespace packfs

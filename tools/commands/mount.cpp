@@ -1,6 +1,7 @@
 #include "fusefs/mountpoint.h"
 #include "packer/replication/writer_lease.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/support/nesting.h"
 
 namespace packfs {
 namespace {
@@ -24,6 +25,7 @@ Result<int> run_mount(const Arguments& arguments, Console& /*console*/) {
   for (const std::string& list : arguments.all("-o")) TRY(as_usage(options.add(list)));
   TRY(as_usage(options.set_store(arguments.get("STORE"))));
   if (arguments.has("--unless-mounted") && is_mounted(options)) return 0;
+  TRY(check_not_nested(options.store));
   TRY(run_daemon(options, run_request));
   return 0;
 }

@@ -1,5 +1,5 @@
 #include "tools/commands/commands.h"
-#include "tools/commands/support/sources.h"
+#include "tools/commands/support/verification.h"
 
 namespace packfs {
 namespace {
@@ -8,7 +8,9 @@ Result<int> run_verify(Session& session) {
   FailureList failures(session);
   Json json;
   std::string text;
-  const Status outcome = verify_source(session, failures, json, text);
+  const OpenSource opened = TRY(open_source(session));
+  const Status outcome = verify_source(session, opened, failures, json, text);
+  if (outcome) opened.unmatched->warn(session.console);
   return report_transfer(session, failures, outcome, json, text);
 }
 

@@ -44,7 +44,7 @@ const std::vector<Setting> kSettings{
      "memory for decoded frames and index blocks, from the next mount"},
     {"disk-cache-size", Number{&Settings::disk_cache_bytes, kSize, 0, 1024 * 1024 * kGiB},
      "local disk for what was read from a remote store, from the next mount"},
-    {"grace", Number{&Settings::grace_seconds, kDuration, 0, kCentury},
+    {"grace", Number{&Settings::grace_seconds, kRetention, 0, kCentury},
      "how long a remote store keeps a needless object for readers on other machines"},
     {"partition-depth", Number{&Settings::partition_depth, kNumber, 0, 64},
      "directories at this depth are partitions; 0 means key=value directories"},
@@ -69,14 +69,14 @@ const std::vector<Setting> kSettings{
      "level for archived containers"},
     {"archive-age", Number{&Settings::archive_age_seconds, kDuration, 0, kCentury},
      "archive containers whose data is this old; 0 means never"},
-    {"keep", Number{&Settings::keep_seconds, kDuration, 0, kCentury},
+    {"keep", Number{&Settings::keep_seconds, kRetention, 0, kCentury},
      "how long deleted and overwritten data is kept"},
     {"keep-commits", Number{&Settings::keep_commits, kNumber, 0, UINT32_MAX},
      "keep it for at least this many sealing commits, too"},
-    {"keep-feed", Number{&Settings::keep_feed_seconds, kDuration, 0, kCentury},
+    {"keep-feed", Number{&Settings::keep_feed_seconds, kRetention, 0, kCentury},
      "how long the change feed is kept"},
     {"feed-group", Text{&Settings::feed_group, check_group},
-     "a group whose members may read the feed of a mounted store"},
+     "a group whose members may flush a mounted store and read its feed"},
     {"scrub-interval", Number{&Settings::scrub_interval_seconds, kDuration, 0, kCentury},
      "how often a mount reads every stored byte, to find rot; 0 means never"},
     {"scrub-rate", Number{&Settings::scrub_bytes_per_second, kSize, 0, 1024 * kGiB},
@@ -85,31 +85,21 @@ const std::vector<Setting> kSettings{
 
 std::string format_number(Setting::Kind kind, uint64_t value) {
   if (kind == kSize) return format_exact_size(value);
-  if (kind == kDuration) return format_duration(value);
+  if (kind == kDuration || kind == kRetention) return format_duration(value);
   if (kind == kSwitch) return value != 0 ? "on" : "off";
   return std::to_string(value);
 }
 
-Result<uint64_t> parse_value(Setting::Kind kind, std::string_view text) {
+Result<uint64_t> parse_value(Setting::Kind kind, std::string_view text, Setting::Origin origin) {
   if (kind == kSize) return parse_size(text);
-  if (kind == kDuration) return parse_duration(text);
+  if (kind == kRetention && origin == Setting::Origin::kTyped)
+    return parse_unambiguous_duration(text);
+  if (kind == kDuration || kind == kRetention) return parse_duration(text);
   if (kind == kNumber) return parse_number(trim(text.substr(0, text.size() - text.ends_with('%'))));
   const std::string word = lower_case(text);
   if (word == "on" || word == "yes" || word == "true" || word == "1") return 1;
   if (word == "off" || word == "no" || word == "false" || word == "0") return 0;
   return fail(EINVAL, "'{}' is neither on nor off", printable(text));
-}
-
-std::vector<std::string_view> lines_of(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find_first_of("\r\n")));
-    text.remove_prefix(lines.back().size());
-    if (text.starts_with('\r')) text.remove_prefix(1);
-    if (text.starts_with('\n')) text.remove_prefix(1);
-  }
-  return lines;
 }
 
 struct Assignment {
@@ -135,7 +125,7 @@ Status apply_line(const Assignment& line, SettingsFile& file) {
   if (line.name == "id") {
     file.store_id = TRY(parse_number(*line.value, 16));
   } else if (line.name != "format") {
-    TRY(TRY(find_setting(line.name))->set(file.settings, *line.value));
+    TRY(TRY(find_setting(line.name))->set(file.settings, *line.value, Setting::Origin::kStored));
   }
   return {};
 }
@@ -148,7 +138,7 @@ std::string Setting::get(const Settings& settings) const {
   return format_number(number.kind, settings.*number.field);
 }
 
-Status Setting::set(Settings& settings, std::string_view value) const {
+Status Setting::set(Settings& settings, std::string_view value, Origin origin) const {
   const auto naming = [&](const Error& error) {
     return fail(EINVAL, "{}: {}", name, error.message);
   };
@@ -159,7 +149,7 @@ Status Setting::set(Settings& settings, std::string_view value) const {
     return {};
   }
   const auto& number = std::get<Number>(type);
-  const auto parsed = parse_value(number.kind, value);
+  const auto parsed = parse_value(number.kind, value, origin);
   if (!parsed) return naming(parsed.error());
   if (*parsed < number.least || *parsed > number.most) {
     return fail(EINVAL, "{}: '{}' is not between {} and {}", name, printable(value),

@@ -46,7 +46,10 @@ struct Settings {
 };
 
 struct Setting {
-  enum class Kind : uint8_t { kSize, kDuration, kNumber, kSwitch };
+  // A retention is a duration after which something is destroyed.
+  enum class Kind : uint8_t { kSize, kDuration, kRetention, kNumber, kSwitch };
+  // An ambiguous retention is refused when it is typed. A stored one is seconds or minutes.
+  enum class Origin : uint8_t { kTyped, kStored };
   struct Number {
     uint64_t Settings::*field;
     Kind kind;
@@ -63,7 +66,7 @@ struct Setting {
 
   // In a form that set accepts.
   std::string get(const Settings& settings) const;
-  Status set(Settings& settings, std::string_view value) const;
+  Status set(Settings& settings, std::string_view value, Origin origin = Origin::kTyped) const;
 };
 
 std::span<const Setting> all_settings();

@@ -54,9 +54,20 @@ Status StoreDirectory::check_entry() const {
               printable(path_));
 }
 
+Status StoreDirectory::check_no_unfinished_copy(int code) const {
+  for (const DirectoryEntry& entry : disk_->list(path_).value_or(std::vector<DirectoryEntry>())) {
+    if (!entry.name.starts_with(kUnfinishedCopy)) continue;
+    return fail(
+        code, "{} is an unfinished copy of a store; run the same 'packfs copy' again to finish it",
+        path_);
+  }
+  return {};
+}
+
 Status StoreDirectory::check_unused() const {
   const auto entries = TRY(disk_->list(path_));
   if (disk_->exists(unfinished_path()) || is_store()) return {};
+  TRY(check_no_unfinished_copy(ENOTEMPTY));
   for (const DirectoryEntry& entry : entries) {
     if (entry.name == "lost+found") continue;
     return fail(
@@ -168,6 +179,7 @@ Status StoreDirectory::start_timeline(uint64_t store_id, Time now) const {
 Result<std::string> StoreDirectory::settings_text() const {
   auto text = disk_->read_file(settings_path());
   if (!text.failed_with(ENOENT) && !text.failed_with(ENOTDIR)) return text;
+  TRY(check_no_unfinished_copy(ENOENT));
   return fail(ENOENT, "{} is neither a packfs store nor a packfs mount", path_);
 }
 

@@ -41,6 +41,8 @@ class StoreDirectory {
   // What repair sets aside.
   static constexpr std::string_view kSalvage = "salvage";
   static constexpr std::string_view kControlSocket = "control";
+  // Starts the name of a file that marks the directory until a first copy into it is complete.
+  static constexpr std::string_view kUnfinishedCopy = "unfinished-copy-";
 
   bool is_store() const { return disk_->exists(settings_path()); }
   // Fails with EACCES, and says what to do, if this user may not enter the directory.
@@ -76,6 +78,7 @@ class StoreDirectory {
   std::string unfinished_path() const { return settings_path() + ".new"; }
   Status check_unused() const;
   Status remove_files(const std::string& folder, bool (*is_ours)(std::string_view name)) const;
+  Status check_no_unfinished_copy(int code) const;
 
   Disk* disk_;
   std::string path_;

@@ -1,7 +1,9 @@
 #include <cstdlib>
 #include <ctime>
+#include <thread>
 
 #include "base/calendar.h"
+#include "base/time_zone.h"
 #include "packer/history/expire.h"
 #include "packer/history/feed.h"
 #include "packer/history/partition_date.h"
@@ -74,6 +76,19 @@ TEST_F(History, AnAmbiguousTimeIsRefusedWithTheReason) {
                                      {"2026-02-30", "not a day"}}) {
     EXPECT_NE(time(text).find(reason), std::string::npos) << time(text);
   }
+}
+
+TEST_F(History, ACallersZoneHoldsOnOneThreadOnly) {
+  const TimeZone berlin = TimeZone::of_process();
+  setenv("TZ", "JST-9", 1);
+  tzset();
+  {
+    const LocalZoneScope scope(must(decode<TimeZone>(encode(berlin))));
+    EXPECT_EQ(time("2026-03-29 00:59:59 UTC"), "2026-03-29T01:59:59+01:00");
+    EXPECT_EQ(time("2026-03-29 01:00:00 UTC"), "2026-03-29T03:00:00+02:00");
+    std::jthread([&] { EXPECT_EQ(time("now"), "2027-01-15T17:00:00+09:00"); }).join();
+  }
+  EXPECT_EQ(time("now"), "2027-01-15T17:00:00+09:00");
 }
 
 TEST_F(History, WhenNamesOneCommit) {

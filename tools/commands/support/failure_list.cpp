@@ -12,6 +12,8 @@ constexpr size_t kMostRemembered = 1'000'000;
 // Until it is complete, so that a retry can go on reading the list before it.
 std::string unfinished(const std::string& path) { return path + ".new"; }
 
+std::string shown_path(const std::string& path) { return path.empty() ? "." : printable(path); }
+
 std::string unescape(std::string_view text) {
   std::string bytes;
   while (!text.empty()) {
@@ -33,17 +35,29 @@ FailureList::FailureList(const Session& session)
                    : session.volume.directory().path() + "/failures.txt") {}
 
 Status FailureList::add(const std::string& path, const std::string& cause) {
-  if (told_.contains(checksum(path))) return {};
+  if (!is_new(path)) return {};
+  console_.complain(fmt::format("{}: {}", shown_path(path), cause));
+  return list(path, cause);
+}
+
+Status FailureList::add_quietly(const std::string& path, const std::string& cause) {
+  return is_new(path) ? list(path, cause) : Status();
+}
+
+bool FailureList::is_new(const std::string& path) {
+  if (told_.contains(checksum(path))) return false;
   if (told_.size() < kMostRemembered) told_.insert(checksum(path));
-  const std::string shown = path.empty() ? "." : printable(path);
-  console_.complain(fmt::format("{}: {}", shown, cause));
+  return true;
+}
+
+Status FailureList::list(const std::string& path, const std::string& cause) {
   if (count_++ == 0) {
     file_ = Descriptor(open(unfinished(path_).c_str(),
                             O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
     // A store on read-only media can be verified all the same.
     if (!file_ && named_) return fail_errno("write", path_);
   }
-  return append(fmt::format("{}\t{}\n", shown, cause));
+  return append(fmt::format("{}\t{}\n", shown_path(path), cause));
 }
 
 Status FailureList::append(std::string_view lines) const {
@@ -78,12 +92,9 @@ Result<std::shared_ptr<const PathSet>> read_failure_list(const std::string& file
                 file);
   }
   const auto paths = std::make_shared<PathSet>();
-  const size_t start = text.starts_with("\xef\xbb\xbf") ? 3 : 0;
-  for (const std::string_view lines : split(std::string_view(text).substr(start), '\n')) {
-    for (const std::string_view line : split(lines, '\r')) {
-      const std::string typed = unescape(line.substr(0, line.find('\t')));
-      if (const auto path = path_in_tree(typed); path && !typed.empty()) paths->insert(*path);
-    }
+  for (const std::string_view line : lines_of(text)) {
+    const std::string typed = unescape(line.substr(0, line.find('\t')));
+    if (const auto path = path_in_tree(typed); path && !typed.empty()) paths->insert(*path);
   }
   return paths;
 }

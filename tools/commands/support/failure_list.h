@@ -17,6 +17,8 @@ class FailureList {
   explicit FailureList(const Session& session);
 
   Status add(const std::string& path, const std::string& cause);
+  // Only lists it, for a caller that speaks of many at once.
+  Status add_quietly(const std::string& path, const std::string& cause);
   Complaint complaint() {
     return [this](const std::string& path, const std::string& cause) { return add(path, cause); };
   }
@@ -25,6 +27,8 @@ class FailureList {
   Result<int> finish(bool complete, Json& json, std::string& text);
 
  private:
+  bool is_new(const std::string& path);
+  Status list(const std::string& path, const std::string& cause);
   Status append(std::string_view lines) const;
 
   Console& console_;

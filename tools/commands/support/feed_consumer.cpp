@@ -1,5 +1,7 @@
 #include "tools/commands/support/feed_consumer.h"
 
+#include <algorithm>
+#include <array>
 #include <thread>
 
 namespace packfs {
@@ -32,16 +34,22 @@ Status check_usage(const Arguments& arguments) {
   for (const auto& [one, other] :
        {Pair{"--json", "--null"}, Pair{"--all", "--since"}, Pair{"--all", "--until"},
         Pair{"--catch-up", "--until"}, Pair{"--follow", "--until"}, Pair{"--follow", "--peek"},
-        Pair{"--peek", "--ack"}}) {
+        Pair{"--peek", "--ack"}, Pair{"--existing-files", "--with-deleted"}}) {
     if (arguments.has(one) && arguments.has(other))
       return fail(kWrongUsage, "{} and {} do not go together", one, other);
   }
   for (const auto& [option, needed] :
-       {Pair{"--peek", "--cursor"}, Pair{"--ack", "--cursor"}, Pair{"--with-deleted", "--null"}}) {
+       {Pair{"--peek", "--cursor"}, Pair{"--ack", "--cursor"}, Pair{"--with-deleted", "--null"},
+        Pair{"--existing-files", "--null"}}) {
     if (arguments.has(option) && !arguments.has(needed))
       return fail(kWrongUsage, "{} needs {}", option, needed);
   }
   return {};
+}
+
+// Between two daemons, a mountpoint is dead or bare, and a store is closed to the feed's group.
+bool may_be_restarting(const Error& error) {
+  return std::ranges::count(std::array{ENOENT, ENOTCONN, EACCES, ECONNREFUSED}, error.code) > 0;
 }
 
 Result<int> acknowledge(const std::string& cursor) {
@@ -72,14 +80,21 @@ Result<int> consume_feed(const Arguments& arguments, Console& console, const Run
   }
 
   const bool follows = arguments.has("--follow");
+  bool has_worked = false;
+  bool waiting = false;
   while (true) {
     Arguments request = arguments;
     if (position) request.given.push_back({std::string(kPositionArgument), *position});
     PositionConsole listener(console, follows);
     auto status = run_on_store(request, listener);
-    // A follower outlives a restart of the daemon.
-    if (!(follows && status.failed_with(ECONNRESET))) {
+    if (follows && !status &&
+        (status.failed_with(ECONNRESET) || (has_worked && may_be_restarting(status.error())))) {
+      if (!std::exchange(waiting, true))
+        console.complain("waiting for the store to come back: " + status.error().message);
+    } else {
       if (TRY(status) != 0) return status;
+      has_worked = true;
+      waiting = false;
       if (arguments.has("--peek")) {
         TRY(disk.replace_file(pending_path(cursor), listener.position + "\n"));
       } else if (!cursor.empty() && position != listener.position) {

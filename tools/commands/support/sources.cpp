@@ -3,18 +3,26 @@
 #include <fcntl.h>
 
 #include "fusefs/mountpoint.h"
-#include "packer/history/path_filter.h"
 #include "packer/interchange/archive.h"
 #include "packer/interchange/codecs.h"
 #include "packer/interchange/source_adapters.h"
+#include "tools/commands/support/nesting.h"
 
 namespace packfs {
 namespace {
 
-Result<Accepts> filter_from(const Arguments& arguments) {
-  const PathFilter filter{"", arguments.all("--include"), arguments.all("--exclude")};
+// A retry sees too little of the source to judge a pattern.
+std::shared_ptr<UnmatchedPatterns> watch_patterns(const Arguments& arguments) {
+  return std::make_shared<UnmatchedPatterns>(
+      arguments.has("--retry") ? PathFilter() : path_filter_from(arguments));
+}
+
+Result<Accepts> filter_from(const Arguments& arguments,
+                            const std::shared_ptr<UnmatchedPatterns>& unmatched) {
+  const PathFilter filter = path_filter_from(arguments);
   if (!arguments.has("--retry")) {
-    return Accepts([filter](const std::string& path, bool is_directory) {
+    return Accepts([filter, unmatched](const std::string& path, bool is_directory) {
+      unmatched->see(path, is_directory);
       return filter.accepts(path, is_directory);
     });
   }
@@ -28,6 +36,20 @@ Result<Accepts> filter_from(const Arguments& arguments) {
     }
     return wanted && filter.accepts(path, is_directory);
   });
+}
+
+Result<Arguments> with_target_resolved(Arguments arguments) {
+  const auto place = place_in_mount(arguments.get(kTarget.name));
+  if (!place) {
+    TRY(check_not_nested(arguments.get(kTarget.name)));
+    return arguments;
+  }
+  const std::string into = arguments.get("--into");
+  if (is_within(into, place->mountpoint))
+    return fail(kWrongUsage, "TARGET and --into both name a place in the mount; give one of them");
+  arguments.given.push_back({kTarget.name, place->mountpoint});
+  arguments.given.push_back({"--into", place->path + "/" + into});
+  return arguments;
 }
 
 // Importing a store into itself would never end, and removing that source would lose it all.
@@ -91,8 +113,9 @@ std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
   all.insert(
       all.end(),
       {{kOption, "--into", "the directory of the store that stands for SOURCE", "PATH"},
-       {kOption, "--include", "only the files that match", "PATTERN"},
-       {kOption, "--exclude", "nothing that matches", "PATTERN"},
+       kInclude,
+       kExclude,
+       kExcludeFrom,
        kOneFileSystem,
        {kOption, "--jobs", "read N files at once (1, or 48 while the source is slow)", "N"},
        {kFlag, "--as-directory", "take a HAR or a folder of SequenceFiles as plain files"},
@@ -107,11 +130,12 @@ std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
   return all;
 }
 
-Result<int> check_source(const Arguments& arguments, Console& console, const Runner& run) {
+Result<int> check_source(const Arguments& typed, Console& console, const Runner& run) {
+  Arguments arguments = TRY(with_target_resolved(typed));
   std::string source = arguments.get("SOURCE");
   const ArchiveOptions limits = TRY(archive_options(arguments, console));
-  TRY(filter_from(arguments));
   TRY(jobs_from(arguments));
+  if (arguments.has("--retry")) TRY(read_failure_list(arguments.get("--retry")));
   TRY(path_in_tree(arguments.get("--into")));
   struct stat status {};
   if (source != "-" && stat(source.c_str(), &status) != 0) return fail_errno("read", source);
@@ -135,16 +159,16 @@ Result<int> check_source(const Arguments& arguments, Console& console, const Run
   if (arguments.has("--names-from") && S_ISDIR(status.st_mode)) {
     return fail(kWrongUsage, "--names-from is for a zip or a tar, not for a directory");
   }
-  Arguments resolved = arguments;
-  resolved.given.push_back({"SOURCE", source});
-  return run(resolved, console);
+  arguments.given.push_back({"SOURCE", source});
+  return run(arguments, console);
 }
 
 Result<OpenSource> open_source(const Session& session) {
   const Arguments& arguments = session.arguments;
   const std::string path = arguments.get("SOURCE");
   const ArchiveOptions limits = TRY(archive_options(arguments, session.console));
-  Accepts accepts = TRY(filter_from(arguments));
+  const auto unmatched = watch_patterns(arguments);
+  Accepts accepts = TRY(filter_from(arguments, unmatched));
   std::unique_ptr<Source> archive;
   if (path == "-") {
     archive = TRY(open_archive(session.console.input(), "standard input", limits));
@@ -152,7 +176,7 @@ Result<OpenSource> open_source(const Session& session) {
     // Not with --remove-source: what is left of a directory may come to look like an archive.
     archive = TRY(open_archive(path, limits));
   }
-  if (archive) return OpenSource{filtered(std::move(archive), accepts)};
+  if (archive) return OpenSource{filtered(std::move(archive), accepts), unmatched};
 
   const size_t jobs = TRY(jobs_from(arguments));
   const WalkOptions options{.accepts = std::move(accepts),
@@ -162,27 +186,7 @@ Result<OpenSource> open_source(const Session& session) {
                             .removes = arguments.has(kRemoveSource.name)};
   auto walk = TRY(DirectorySource::open(path, options));
   DirectorySource* directory = walk.get();
-  return OpenSource{counted(std::move(walk), path, options), directory};
-}
-
-Status verify_source(Session& session, FailureList& failures, Json& json, std::string& text) {
-  const OpenSource opened = TRY(open_source(session));
-  const bool removes = session.arguments.has(kRemoveSource.name);
-  const bool dry_run = session.arguments.has(kDryRun.name);
-  VerifyReport done;
-  Status verified =
-      verify_tree(session.volume, *opened.source,
-                  {TRY(session.path("--into")), removes ? opened.directory : nullptr, dry_run},
-                  progress_on(session.console), failures.complaint(), done);
-  json.number("verified", done.verified)
-      .number("verified_bytes", done.bytes)
-      .number("removed", done.removed);
-  text += fmt::format("verified {} files ({})", done.verified, format_size(done.bytes));
-  if (removes)
-    text +=
-        fmt::format("; {} {} from the source", dry_run ? "would remove" : "removed", done.removed);
-  text += "\n";
-  return verified;
+  return OpenSource{counted(std::move(walk), path, options), unmatched, directory};
 }
 
 Result<int> report_transfer(Session& session, FailureList& failures, const Status& outcome,

@@ -3,8 +3,8 @@
 // What import and verify share: their SOURCE.
 
 #include "packer/interchange/directory_source.h"
-#include "packer/transfer/verify.h"
 #include "tools/commands/support/failure_list.h"
+#include "tools/commands/support/patterns.h"
 
 namespace packfs {
 
@@ -16,18 +16,17 @@ inline const Parameter kRemoveSource{Parameter::Kind::kFlag, "--remove-source",
 // SOURCE, TARGET, then `own`, then the options that choose and place what is in SOURCE.
 std::vector<Parameter> source_parameters(const std::vector<Parameter>& own);
 
-// For Command::around: refuses wrong usage and a missing SOURCE before a store is made.
+// For Command::around: refuses wrong usage and a missing SOURCE before a store is made. It turns
+// a TARGET below a mountpoint into that mount and --into.
 Result<int> check_source(const Arguments& arguments, Console& console, const Runner& run);
 
 struct OpenSource {
   std::unique_ptr<Source> source;
-  DirectorySource* directory = nullptr;  // null for an archive
+  std::shared_ptr<UnmatchedPatterns> unmatched;  // complete once the source has ended
+  DirectorySource* directory = nullptr;          // null for an archive
 };
 // Leaves out what the options exclude, and the store and its mount wherever they lie in it.
 Result<OpenSource> open_source(const Session& session);
-
-// Verifies SOURCE, removes from it if asked to, and adds that to the report.
-Status verify_source(Session& session, FailureList& failures, Json& json, std::string& text);
 
 // Reports what was done, even if `outcome` cut it short. Returns the exit status.
 Result<int> report_transfer(Session& session, FailureList& failures, const Status& outcome,
