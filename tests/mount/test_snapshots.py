@@ -183,3 +183,13 @@ def test_a_standing_rule_expires_partitions_and_outlives_a_remount(volume):
     assert_holds(root, stay)
     assert "/t: older than 7d, by partition" in packfs("expire", root).stdout
     assert "no standing rules" in packfs("expire", root, "t", "--cancel").stdout
+
+
+def test_a_file_that_is_open_in_a_deleted_snapshot_goes_stale(volume):
+    root = volume.mount()
+    write_files(root, {"large": bytes(range(256)) * 2**15})
+    packfs("snapshot", "create", root, "s")
+    with open(root / ".packfs/snapshots/s/large", "rb") as file:
+        packfs("snapshot", "delete", root, "s")
+        with fails_with(errno.ESTALE):
+            os.pread(file.fileno(), 1, 7 << 20)

@@ -24,7 +24,7 @@ enum class Caller : uint8_t {
 
 inline constexpr std::string_view kOwnerOnly =
     "permission denied: only the user who mounted the store, and root, may command it; the group "
-    "in its setting feed-group may run 'packfs changes'";
+    "in its setting feed-group may run 'packfs changes' and 'packfs flush'";
 
 class ControlServer {
  public:
