@@ -124,7 +124,8 @@ Result<uint64_t> parse_unambiguous_duration(std::string_view text) {
   const uint64_t seconds = TRY(parse_duration(text));
   if (seconds == 0) return 0;
   if (text.find_first_not_of("0123456789.") == std::string_view::npos) {
-    return fail(EINVAL, "'{0}' could be seconds or days; give its unit, like {0}s or {0}d", text);
+    return fail(EINVAL, "'{0}' could be seconds or days; write it with its unit, like {0}s or {0}d",
+                text);
   }
   if (const auto number = perhaps_months(text)) {
     const uint64_t minutes = parse_duration(fmt::format("{}m", *number)).value_or(0);

@@ -42,7 +42,10 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& site, Rem
                 "{} has containers and no timeline; if a copy to it stopped, run that again",
                 site.url());
   }
-  if (fresh && !options.create) return fail(ENOENT, "{} is not a packfs store", site.url());
+  if (fresh && !options.create) {
+    TRY(site.read_settings());  // its failure tells an unfinished copy from no store
+    return fail(ENOENT, "{} is not a packfs store", site.url());
+  }
   if (fresh) {
     TRY(directory.clear_state());
     return directory.initialize(options.now);
