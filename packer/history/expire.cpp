@@ -139,18 +139,18 @@ Status set_standing_rule(WritableVolume& volume, const ExpiryRule& rule) {
   if (!TRY(volume.reader().view().tree().resolve(rule.path)).is_directory()) {
     return fail(ENOTDIR, "'{}' is not a directory", printable(rule.path));
   }
-  return volume.committer().commit(CommitKind::kExpire, [&](CommitBuilder& draft) {
-    draft.overlay().put(rule_key(rule.path), encode(rule));
+  return volume.committer().commit(CommitKind::kExpire, [&](CommitBuilder& commit) {
+    commit.overlay().put(rule_key(rule.path), encode(rule));
     return Status();
   });
 }
 
 Status cancel_standing_rule(WritableVolume& volume, const std::string& path) {
-  return volume.committer().commit(CommitKind::kExpire, [&](CommitBuilder& draft) -> Status {
-    if (TRY(draft.base()->get(rule_key(path))).empty()) {
+  return volume.committer().commit(CommitKind::kExpire, [&](CommitBuilder& commit) -> Status {
+    if (TRY(commit.base()->get(rule_key(path))).empty()) {
       return fail(ENOENT, "there is no standing rule for '/{}'", printable(path));
     }
-    draft.overlay().erase(rule_key(path));
+    commit.overlay().erase(rule_key(path));
     return {};
   });
 }

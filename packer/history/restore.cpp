@@ -17,7 +17,7 @@ struct Item {
   bool ancestor = false;  // of what was asked for: made if it is missing, and else left alone
 };
 
-// Puts items into one draft.
+// Puts items into one commit.
 class Batch {
  public:
   Batch(const Tree& past, Overlay& overlay, Time time, const RestoreOptions& options, bool dry_run,

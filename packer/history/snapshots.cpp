@@ -13,25 +13,25 @@ Result<Snapshot> create_snapshot(WritableVolume& volume, const std::string& name
   }
   TRY(volume.committer().seal());
   Snapshot snapshot;
-  TRY(volume.committer().commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
-    if (!TRY(draft.base()->get(snapshot_key(name))).empty()) {
+  TRY(volume.committer().commit(CommitKind::kSnapshot, [&](CommitBuilder& commit) -> Status {
+    if (!TRY(commit.base()->get(snapshot_key(name))).empty()) {
       return fail(EEXIST, "the snapshot '{}' exists already", name);
     }
-    Head& head = draft.head();
+    Head& head = commit.head();
     if (head.next_snapshot >> (64 - kSnapshotIdShift) != 0) {
       return fail(EOVERFLOW, "this store has used up its {} snapshot ids", head.next_snapshot - 1);
     }
-    snapshot = {name, head.next_snapshot++, draft.base()->commit(), head.commit.time};
-    draft.overlay().put(snapshot_key(name), encode(snapshot));
+    snapshot = {name, head.next_snapshot++, commit.base()->commit(), head.commit.time};
+    commit.overlay().put(snapshot_key(name), encode(snapshot));
     return {};
   }));
   return snapshot;
 }
 
 Status delete_snapshot(WritableVolume& volume, const std::string& name) {
-  return volume.committer().commit(CommitKind::kSnapshot, [&](CommitBuilder& draft) -> Status {
-    TRY(find_snapshot(*draft.base(), name));
-    draft.overlay().erase(snapshot_key(name));
+  return volume.committer().commit(CommitKind::kSnapshot, [&](CommitBuilder& commit) -> Status {
+    TRY(find_snapshot(*commit.base(), name));
+    commit.overlay().erase(snapshot_key(name));
     return {};
   });
 }

@@ -176,8 +176,8 @@ Status repair(WritableVolume& volume, const Progress& progress, RepairReport& re
     ObjectStore& store = volume.committed().store();
     if (found.timeline_damaged) {
       TRY(set_timeline_aside(store));
-      TRY(volume.committer().commit(CommitKind::kRepair, [](CommitBuilder& draft) {
-        draft.force();
+      TRY(volume.committer().commit(CommitKind::kRepair, [](CommitBuilder& commit) {
+        commit.force();
         return Status();
       }));
       TRY(write_checkpoint(volume, progress));

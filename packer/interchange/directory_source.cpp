@@ -101,15 +101,16 @@ Result<std::optional<Item>> DirectorySource::take_file() {
 
 void DirectorySource::note_links(Item& item) {
   const std::pair identity(status().st_dev, status().st_ino);
-  const Linked::Likeness likeness{item.mode, item.size, item.mtime};
+  const Linked::Attributes attributes{item.mode, item.size, item.mtime};
   // Its number may have gone to another file since.
-  if (linked_.contains(identity) && linked_[identity].likeness != likeness) linked_.erase(identity);
+  if (linked_.contains(identity) && linked_[identity].attributes != attributes)
+    linked_.erase(identity);
   // Looked up whatever its count of links, since `remove` lowers that.
   if (const auto first = linked_.find(identity); first != linked_.end()) {
     item.link_to = first->second.path;
     if (--first->second.names_left == 0) linked_.erase(first);
   } else if (status().st_nlink > 1) {
-    linked_[identity] = {item.path, status().st_nlink - 1, likeness};
+    linked_[identity] = {item.path, status().st_nlink - 1, attributes};
     first_of_links_ = true;
   }
 }

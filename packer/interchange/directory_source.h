@@ -38,11 +38,11 @@ class DirectorySource final : public Source {
 
  private:
   struct Linked {
-    using Likeness = std::tuple<uint32_t, uint64_t, Time>;  // mode, size and mtime
+    using Attributes = std::tuple<uint32_t, uint64_t, Time>;  // mode, size and mtime
 
     std::string path;
     nlink_t names_left;
-    Likeness likeness;
+    Attributes attributes;
   };
 
   explicit DirectorySource(WalkOptions options) : options_(std::move(options)) {}

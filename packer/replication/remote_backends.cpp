@@ -24,7 +24,7 @@ std::shared_ptr<ObjectStore> DirectBackend::open_objects(const Settings& setting
 
 Result<bool> DirectBackend::refresh() {
   const WriterRecord last = TRY(remote_.last_writer(writer_));
-  if (last.site_id != writer_.site_id)
+  if (last.remote_id != writer_.remote_id)
     return fail(EIO, "{} is another store now; mount it again", url());
   objects_->set_epoch(last.epoch);
   return std::exchange(writer_, last).epoch != last.epoch;
@@ -65,7 +65,7 @@ Result<UploadLag> StagedBackend::upload_lag(const State& state, const Unsealed& 
 }
 
 Status StagedBackend::verify_remote_timeline(const State& state) {
-  return verify_runs(objects_->site(), state, sent_commit_);
+  return verify_runs(objects_->remote(), state, sent_commit_);
 }
 
 }  // namespace packfs

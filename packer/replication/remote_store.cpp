@@ -99,7 +99,7 @@ Result<WriterRecord> RemoteStore::guess_damaged_record(uint64_t number) const {
                       WriterRecord::Kind::kClaim,
                       0,
                       "a writer whose record is damaged",
-                      guess.site_id,
+                      guess.remote_id,
                       guess.epoch,
                       guess.first_id + 2 * kIdsInEpoch};
 }
@@ -149,7 +149,7 @@ Result<WriterRecord> RemoteStore::claim(const WriterRecord& last, WriterRecord::
                   "'{}'); name a new or empty prefix",
                   url_, printable(entry.name));
     }
-    wanted.site_id = random_number();
+    wanted.remote_id = random_number();
   }
   TRY(check_put_if_absent(*objects_));
   std::array<char, 256> host{};
@@ -208,10 +208,10 @@ Status RemoteStore::write_settings(const WriterRecord& own, std::string_view tex
   return old.empty() ? Status() : objects_->remove(old);
 }
 
-RemoteObjects::RemoteObjects(const RemoteStore& site, const WriterRecord& record, Disk& disk,
+RemoteObjects::RemoteObjects(const RemoteStore& remote, const WriterRecord& record, Disk& disk,
                              const std::string& cache_directory, uint64_t cache_bytes)
-    : direct_(site.objects_),
-      cached_(with_disk_cache(direct_, disk, cache_directory, cache_bytes, record.site_id)),
+    : direct_(remote.objects_),
+      cached_(with_disk_cache(direct_, disk, cache_directory, cache_bytes, record.remote_id)),
       epoch_(record.epoch) {}
 
 Result<std::unique_ptr<Upload>> RemoteObjects::create(const std::string& name) {

@@ -28,13 +28,13 @@ struct WriterRecord {
   Kind kind = Kind::kRelease;
   uint64_t token = 0;  // of the writer's state directory
   std::string holder;
-  uint64_t site_id = 0;  // tells this place from another that once had the URL
+  uint64_t remote_id = 0;  // tells this place from another that once had the URL
   // A take-over starts a new epoch, which has a timeline and ids of its own. So nothing that the
   // old writer still sends can be taken for the new one's.
   uint64_t epoch = 1;
   uint64_t first_id = 0;
 
-  PACKFS_FIELDS(number, kind, token, holder, site_id, epoch, first_id)
+  PACKFS_FIELDS(number, kind, token, holder, remote_id, epoch, first_id)
 };
 
 // The code of the error that another writer has taken over.
@@ -79,11 +79,11 @@ class RemoteStore {
   std::shared_ptr<ObjectStore> objects_;
 };
 
-// A site's objects under the names that a local store has, read through a cache on disk. An object
-// that is removed while it is open reads as ESTALE.
+// A remote store's objects under the names that a local store has, read through a cache on disk. An
+// object that is removed while it is open reads as ESTALE.
 class RemoteObjects final : public ObjectStore {
  public:
-  RemoteObjects(const RemoteStore& site, const WriterRecord& record, Disk& disk,
+  RemoteObjects(const RemoteStore& remote, const WriterRecord& record, Disk& disk,
                 const std::string& cache_directory, uint64_t cache_bytes);
 
   void set_epoch(uint64_t epoch) { epoch_ = epoch; }

@@ -16,8 +16,8 @@ bool is_container(std::string_view name) { return name.starts_with(container_for
 class StagedStore::Moving final : public Readable {
  public:
   Moving(const std::shared_ptr<const Readable>& local, uint64_t size,
-         std::shared_ptr<ObjectStore> site, std::string object)
-      : local_(local), size_(size), site_(std::move(site)), object_(std::move(object)) {}
+         std::shared_ptr<ObjectStore> remote, std::string object)
+      : local_(local), size_(size), remote_(std::move(remote)), object_(std::move(object)) {}
 
   const std::string& name() const override { return object_; }
   Result<uint64_t> size() const override { return size_; }
@@ -27,7 +27,7 @@ class StagedStore::Moving final : public Readable {
     std::shared_ptr<const Readable> sent = sent_;
     lock.unlock();
     if (!sent) {
-      const auto opened = site_->open(object_);
+      const auto opened = remote_->open(object_);
       if (opened.failed_with(ENOENT)) return fail(kDamaged, "{} is missing", object_);
       sent = TRY(opened);
       const std::lock_guard storing(mutex_);
@@ -39,7 +39,7 @@ class StagedStore::Moving final : public Readable {
  private:
   const std::weak_ptr<const Readable> local_;
   const uint64_t size_;
-  const std::shared_ptr<ObjectStore> site_;
+  const std::shared_ptr<ObjectStore> remote_;
   const std::string object_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Readable> sent_;
@@ -52,15 +52,15 @@ Result<std::shared_ptr<const Readable>> StagedStore::open(const std::string& nam
     const auto local = open_.contains(name) ? open_[name] : local_.open(name);
     if (!local.failed_with(ENOENT)) {
       const auto file = open_[name] = TRY(local);
-      return std::make_shared<const Moving>(file, TRY(file->size()), site_, name);
+      return std::make_shared<const Moving>(file, TRY(file->size()), remote_, name);
     }
   }
-  return site_->open(name);
+  return remote_->open(name);
 }
 
 Result<std::shared_ptr<const Readable>> StagedStore::open_uncached(const std::string& name) {
   auto local = local_.open(name);
-  return is_container(name) && local.failed_with(ENOENT) ? site_->open_uncached(name) : local;
+  return is_container(name) && local.failed_with(ENOENT) ? remote_->open_uncached(name) : local;
 }
 
 Result<std::vector<DirectoryEntry>> StagedStore::list(const std::string& folder) {
@@ -100,7 +100,7 @@ Status StagedStore::mark_sent(const Container& container) {
 
 Status StagedStore::doom_leftovers() {
   std::set<std::string> leftovers;
-  for (const DirectoryEntry& object : TRY(site_->list(container_format::kFolder))) {
+  for (const DirectoryEntry& object : TRY(remote_->list(container_format::kFolder))) {
     if (container_format::parse_name(object.name)) {
       leftovers.insert(container_format::kFolder + "/" + object.name);
     }
@@ -129,7 +129,7 @@ std::vector<std::string> StagedStore::doomed_by(Moment moment) const {
 }
 
 Status StagedStore::remove_doomed(const std::string& name) {
-  TRY(site_->remove(name));
+  TRY(remote_->remove(name));
   const std::lock_guard lock(mutex_);
   doomed_.erase(name);
   return {};

@@ -11,13 +11,13 @@ namespace packfs {
 
 // What the writer of a remote store sees. All is written to the state directory, so that no commit
 // waits for the network. The timeline stays there; a container leaves once it has been sent, and is
-// then read from the site. Only reading such a container needs the network. Thread-safe.
+// then read from the remote store. Only reading such a container needs the network. Thread-safe.
 class StagedStore final : public ObjectStore {
  public:
   using Moment = std::chrono::steady_clock::time_point;
 
-  StagedStore(Disk& disk, const std::string& directory, std::shared_ptr<ObjectStore> site)
-      : local_(disk, directory), site_(std::move(site)) {}
+  StagedStore(Disk& disk, const std::string& directory, std::shared_ptr<ObjectStore> remote)
+      : local_(disk, directory), remote_(std::move(remote)) {}
 
   Result<std::unique_ptr<Upload>> create(const std::string& name) override {
     return local_.create(name);
@@ -25,18 +25,19 @@ class StagedStore final : public ObjectStore {
   Result<std::shared_ptr<const Readable>> open(const std::string& name) override;
   Result<std::shared_ptr<const Readable>> open_uncached(const std::string& name) override;
   Result<std::vector<DirectoryEntry>> list(const std::string& folder) override;
-  // A container is only doomed at the site, whose last commit may still need it.
+  // A container is only doomed at the remote store, whose last commit may still need it.
   Status remove(const std::string& name) override;
   Status remove_unfinished(const std::string& folder) override {
     return local_.remove_unfinished(folder);
   }
 
   ObjectStore& local() { return local_; }
-  ObjectStore& site() { return *site_; }
+  ObjectStore& remote() { return *remote_; }
 
-  // Lets a container go from the state directory, if it is there: a commit at the site has it.
+  // Lets a container go from the state directory, if it is there: a commit at the remote store has
+  // it.
   Status mark_sent(const Container& container);
-  // Dooms what the site has and nothing here knows, unless it lacks one that was sent.
+  // Dooms what the remote store has and nothing here knows, unless it lacks one that was sent.
   Status doom_leftovers();
   std::vector<std::string> doomed_by(Moment moment) const;
   Status remove_doomed(const std::string& name);
@@ -45,7 +46,7 @@ class StagedStore final : public ObjectStore {
   class Moving;
 
   LocalStore local_;
-  const std::shared_ptr<ObjectStore> site_;
+  const std::shared_ptr<ObjectStore> remote_;
 
   mutable std::mutex mutex_;
   std::map<std::string, uint64_t> sent_;  // sizes by name

@@ -23,8 +23,8 @@ Status Uploader::confirm() {
 }
 
 Status Uploader::survey(const Timeline& timeline) {
-  ObjectStore& site = backend_.objects().site();
-  const auto last = last_commit_in(site);
+  ObjectStore& remote = backend_.objects().remote();
+  const auto last = last_commit_in(remote);
   if (!last.failed_with(kDamaged) && TRY(last) &&
       TRY(lineage_of(**last, timeline)) == Lineage::kOther) {
     fenced_ = true;
@@ -33,23 +33,23 @@ Status Uploader::survey(const Timeline& timeline) {
   }
   // Servers may let a writer do all but this.
   for (const std::string& folder : {container_format::kFolder, run_format::kFolder}) {
-    log_failure(site.remove_unfinished(folder));
+    log_failure(remote.remove_unfinished(folder));
   }
   return backend_.objects().doom_leftovers();
 }
 
 Status Uploader::send_commits(const State& state) {
-  ObjectStore& site = backend_.objects().site();
+  ObjectStore& remote = backend_.objects().remote();
   std::vector<Container> sent;
   for (const Container& container : TRY(all_records<Container>(state, keys::kContainers))) {
     const std::string name = container_format::object_name(container);
     const auto staged = backend_.objects().local().open(name);
     if (staged.failed_with(ENOENT)) continue;
-    const Status there = check_container(site, container, /*data=*/false);
-    TRY(there.failed_with(ENOENT) ? copy_object(*TRY(staged), site, name) : there);
+    const Status there = check_container(remote, container, /*data=*/false);
+    TRY(there.failed_with(ENOENT) ? copy_object(*TRY(staged), remote, name) : there);
     sent.push_back(container);
   }
-  const auto needless = TRY(mirror_timeline(state.timeline(), site, /*in_use=*/true));
+  const auto needless = TRY(mirror_timeline(state.timeline(), remote, /*in_use=*/true));
   // Until this, a new writer may not have seen the commit, and what is here may be the only copy.
   TRY(confirm());
   lease_.sent_commit = state.commit();
@@ -96,7 +96,7 @@ Status Uploader::send(std::chrono::seconds grace, bool failed_before) {
   if (!doomed.empty() || !runs_due.empty()) TRY(confirm());
   for (const std::string& name : doomed) TRY(backend_.objects().remove_doomed(name));
   for (const std::string& name : runs_due) {
-    TRY(backend_.objects().site().remove(name));
+    TRY(backend_.objects().remote().remove(name));
     doomed_runs_.erase(name);
   }
   return {};

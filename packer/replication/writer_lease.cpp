@@ -33,24 +33,24 @@ Failure unsent_changes(const StoreDirectory& directory, const Error& fenced) {
               fenced.message, directory.path(), directory.path());
 }
 
-// Makes the state directory anew from the site, or from nothing if that has no store yet.
-Status fetch_state(const StoreDirectory& directory, const RemoteStore& site, RemoteObjects& store,
+// Makes the state directory anew from the remote store, or from nothing if that has no store yet.
+Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, RemoteObjects& store,
                    const LeaseOptions& options) {
   const bool fresh = TRY(Timeline::list(store)).empty();
   if (fresh && !TRY(store.list(container_format::kFolder)).empty()) {
     return fail(kDamaged,
                 "{} has containers and no timeline; if a copy to it stopped, run that again",
-                site.url());
+                remote.url());
   }
   if (fresh && !options.create) {
-    TRY(site.read_settings());  // its failure tells an unfinished copy from no store
-    return fail(ENOENT, "{} is not a packfs store", site.url());
+    TRY(remote.read_settings());  // its failure tells an unfinished copy from no store
+    return fail(ENOENT, "{} is not a packfs store", remote.url());
   }
   if (fresh) {
     TRY(directory.clear_state());
     return directory.initialize(options.now);
   }
-  const std::string text = TRY(site.read_settings());
+  const std::string text = TRY(remote.read_settings());
   const uint64_t store_id = TRY(parse_settings_file(text)).store_id;
   TRY(despite_merging(store, [&]() -> Status {
     const Timeline timeline = TRY(Timeline::open(store, store_id, std::make_shared<RunCache>(0)));
@@ -63,11 +63,11 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& site, Rem
   return directory.disk().replace_file(directory.settings_path(), text);
 }
 
-Status settle_in(const StoreDirectory& directory, const RemoteStore& site,
+Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
                  const LeaseOptions& options, bool takes_over, WriterLease& own) {
-  RemoteObjects store(site, own.record, directory.disk(), directory.cache_path(),
+  RemoteObjects store(remote, own.record, directory.disk(), directory.cache_path(),
                       Settings().disk_cache_bytes);
-  TRY(fetch_state(directory, site, store, options));
+  TRY(fetch_state(directory, remote, store, options));
   LocalStore local(directory.disk(), directory.path());
   const Timeline timeline = TRY(Timeline::open(local, TRY(directory.read_settings()).store_id,
                                                std::make_shared<RunCache>(kMiB)));
@@ -81,13 +81,14 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& site,
   }
   if (takes_over) store.set_epoch(own.record.number);
   if (takes_over || head.commit.number == 0) {
-    TRY(site.write_settings(own.record, TRY(directory.disk().read_file(directory.settings_path())),
-                            /*even_if_same=*/true));
+    TRY(remote.write_settings(own.record,
+                              TRY(directory.disk().read_file(directory.settings_path())),
+                              /*even_if_same=*/true));
     TRY(mirror_timeline(timeline, store, /*in_use=*/false));
   }
   if (takes_over) {
     own.record =
-        TRY(site.begin_epoch(own.record, std::max(head.next_container, head.next_content)));
+        TRY(remote.begin_epoch(own.record, std::max(head.next_container, head.next_content)));
   }
   return {};
 }
@@ -148,24 +149,24 @@ Status prepare_state_directory(const StoreDirectory& directory, const std::strin
   return directory.disk().make_directory(directory.path());
 }
 
-Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteStore& site,
+Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteStore& remote,
                                   const LeaseOptions& options) {
   const std::optional<WriterLease> known = TRY(WriterLease::read(directory));
   WriterLease own =
-      known.value_or(WriterLease{.url = site.url(), .record = {.token = random_number()}});
-  own.place = place_of(site.url()).value_or(site.url());
+      known.value_or(WriterLease{.url = remote.url(), .record = {.token = random_number()}});
+  own.place = place_of(remote.url()).value_or(remote.url());
   own.released = false;
   if (own.held) {
-    const Status confirmed = site.confirm(own.record);
+    const Status confirmed = remote.confirm(own.record);
     if (confirmed.failed_with(kFenced)) return unsent_changes(directory, confirmed.error());
     if (!confirmed)
       log_warning(confirmed.error().message + "; changes will wait here until it answers");
     return own;
   }
 
-  const WriterRecord last = TRY(site.last_writer());
+  const WriterRecord last = TRY(remote.last_writer());
   if (last.number == 0 && !options.create)
-    return fail(ENOENT, "{} is not a packfs store", site.url());
+    return fail(ENOENT, "{} is not a packfs store", remote.url());
   const bool ours = last.token == own.record.token;
   const bool released = last.kind == WriterRecord::Kind::kRelease;
   if (!released && !ours && !options.take_over) {
@@ -173,16 +174,17 @@ Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteS
         EBUSY,
         "{} is in use by {}; a store has one writer at a time. If that one is gone for good, "
         "mount with -o take-over",
-        site.url(), printable(last.holder));
+        remote.url(), printable(last.holder));
   }
   const bool current =
       ours && last.number == own.record.number + (released ? 1 : 0) && directory.is_store();
   // A claim that we make and then forget must still be known as ours.
   TRY(own.write(directory));
-  own.record = TRY(site.claim(last, WriterRecord::Kind::kClaim, own.record.token, options.purpose));
+  own.record =
+      TRY(remote.claim(last, WriterRecord::Kind::kClaim, own.record.token, options.purpose));
   if (!current) {
-    const Status settled = settle_in(directory, site, options, !released, own);
-    if (!settled && released) log_failure(site.release(own.record));
+    const Status settled = settle_in(directory, remote, options, !released, own);
+    if (!settled && released) log_failure(remote.release(own.record));
     TRY(settled);
   }
   own.held = true;

@@ -12,7 +12,7 @@ struct WriterLease {
   std::string url;
   std::string place;    // as place_of gave it last
   WriterRecord record;  // our last claim; its token is chosen before the first
-  // If not, the site has all that is here, and the state directory is only a cache.
+  // If not, the remote store has all that is here, and the state directory is only a cache.
   bool held = false;
   bool released = false;  // known to be free for other writers
   uint64_t sent_commit = 0;
@@ -36,9 +36,9 @@ struct LeaseOptions {
   Time now;
 };
 
-// Becomes the site's one writer, and leaves the locked state directory at its last commit. One that
-// is still the writer, as after a crash, needs no network. Fails with EBUSY if another is.
-Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteStore& site,
+// Becomes the remote store's one writer, and leaves the locked state directory at its last commit.
+// One that is still the writer, as after a crash, needs no network. Fails with EBUSY if another is.
+Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteStore& remote,
                                   const LeaseOptions& options);
 
 }  // namespace packfs

@@ -136,7 +136,7 @@ class Importer {
     return body.complete ? bytes == present.allocated : options_.proof == Proof::kFirstBytesToo;
   }
 
-  // Whether the item is worth packing. The placer has the last word.
+  // Whether the item is worth packing. The committer has the last word.
   Result<bool> is_wanted(Incoming& incoming, const Inode& present) {
     Item& item = incoming.arrival.item;
     const bool directories = S_ISDIR(item.mode) && present.is_directory();

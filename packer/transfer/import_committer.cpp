@@ -19,7 +19,7 @@ auto fields_of(ArrivalType& arrival) {
                   item.device, item.target, item.link_to, arrival.extents, arrival.same_bytes_as);
 }
 
-// Puts arrivals into one draft.
+// Puts arrivals into one commit.
 class ImportCommitter {
  public:
   ImportCommitter(Overlay& overlay, Time time, Existing rule, InodeSet& taken, Placed& placed)
@@ -215,28 +215,28 @@ Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
 Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& options,
              InodeSet& taken, Placed& placed) {
   for (Decoder in(batch.arrivals); !in.rest().empty();) {
-    Placed drafted = placed;
+    Placed with_this_commit = placed;
     std::vector<Use> uses;
     const auto edit = [&](Overlay& overlay, Time time) -> Status {
-      ImportCommitter placer(overlay, time, options.existing, taken, drafted);
+      ImportCommitter committer(overlay, time, options.existing, taken, with_this_commit);
       while (!in.rest().empty() && overlay.memory_bytes() < kCommitMemoryBytes) {
         const Arrival arrival = Arrival::decode_from(in);
-        if (!TRY(placer.put(arrival))) continue;
+        if (!TRY(committer.put(arrival))) continue;
         for (const Extent& extent : arrival.extents)
           uses.push_back(find_content(batch, extent.content));
       }
-      return placer.leave_directory();
+      return committer.leave_directory();
     };
-    const auto add_contents = [&](CommitBuilder& draft) -> Status {
+    const auto add_contents = [&](CommitBuilder& commit) -> Status {
       const PackedContainer* last = nullptr;
       for (const Use& use : uses) {
-        if (std::exchange(last, use.container) != use.container) TRY(draft.add(last->record));
-        draft.add(*use.packed);
+        if (std::exchange(last, use.container) != use.container) TRY(commit.add(last->record));
+        commit.add(*use.packed);
       }
       return {};
     };
     TRY(volume.bulk_editor().commit(CommitKind::kImport, edit, add_contents));
-    placed = std::move(drafted);
+    placed = std::move(with_this_commit);
     if (options.read_back) TRY(read_back(volume, uses));
   }
   return {};

@@ -59,16 +59,16 @@ class LocalReplica final : public Replica {
 class RemoteReplica final : public Replica {
  public:
   Status hold(const std::string& url, const VolumeOptions& options) {
-    const RemoteStore& site = site_.emplace(url, TRY(connect_to_url(url, {})));
-    const WriterRecord last = TRY(site.last_writer());
+    const RemoteStore& remote = remote_.emplace(url, TRY(connect_to_url(url, {})));
+    const WriterRecord last = TRY(remote.last_writer());
     if (last.kind == WriterRecord::Kind::kClaim) {
       return fail(EBUSY, "{} is in use by {}", url, printable(last.holder));
     }
     // A copy that did not finish has nothing to lose.
     takes_over_ = last.kind == WriterRecord::Kind::kCopy;
-    record_ = TRY(site.claim(last, WriterRecord::Kind::kCopy, random_number(), "packfs copy"));
+    record_ = TRY(remote.claim(last, WriterRecord::Kind::kCopy, random_number(), "packfs copy"));
     const StoreDirectory state(*options.disk, TRY(default_state_directory(url)));
-    store_ = std::make_unique<RemoteObjects>(site, record_, state.disk(), state.cache_path(),
+    store_ = std::make_unique<RemoteObjects>(remote, record_, state.disk(), state.cache_path(),
                                              prepare_state_directory(state, url) ? 64 * kMiB : 0);
     return {};
   }
@@ -77,21 +77,21 @@ class RemoteReplica final : public Replica {
 
   Result<std::vector<std::string>> commit(const Timeline& source,
                                           const std::string& settings) override {
-    TRY(site_->write_settings(record_, settings, /*even_if_same=*/takes_over_));
+    TRY(remote_->write_settings(record_, settings, /*even_if_same=*/takes_over_));
     if (!takes_over_) return mirror_timeline(source, *store_, /*in_use=*/true);
     store_->set_epoch(record_.number);
     auto needless = TRY(mirror_timeline(source, *store_, /*in_use=*/false));
     const Head head = TRY(load_head(source));
-    record_ = TRY(site_->begin_epoch(record_, std::max(head.next_container, head.next_content)));
+    record_ = TRY(remote_->begin_epoch(record_, std::max(head.next_container, head.next_content)));
     takes_over_ = false;
     return needless;
   }
 
-  Status confirm() override { return site_->confirm(record_); }
-  Status release() override { return takes_over_ ? Status() : site_->release(record_); }
+  Status confirm() override { return remote_->confirm(record_); }
+  Status release() override { return takes_over_ ? Status() : remote_->release(record_); }
 
  private:
-  std::optional<RemoteStore> site_;
+  std::optional<RemoteStore> remote_;
   WriterRecord record_;
   bool takes_over_ = false;
   std::unique_ptr<RemoteObjects> store_;

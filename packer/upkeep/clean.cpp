@@ -84,10 +84,10 @@ class Cleaner {
   // The first commit already withdraws the states that any of them breaks.
   Status commit() {
     if (doomed_.empty()) return {};
-    TRY(committer_->commit(CommitKind::kClean, [&](CommitBuilder& draft) {
-      draft.head().oldest_state = std::max(draft.head().oldest_state, oldest_);
-      draft.head().feed_after = std::max(draft.head().feed_after, feed_after_);
-      for (const std::string& key : doomed_) draft.overlay().erase(key);
+    TRY(committer_->commit(CommitKind::kClean, [&](CommitBuilder& commit) {
+      commit.head().oldest_state = std::max(commit.head().oldest_state, oldest_);
+      commit.head().feed_after = std::max(commit.head().feed_after, feed_after_);
+      for (const std::string& key : doomed_) commit.overlay().erase(key);
       return Status();
     }));
     doomed_.clear();

@@ -14,7 +14,7 @@ class Housekeeper {
   Status run(const Progress& progress);
 
   // For a writer on a full disk: only what frees space, at once. It gives up if other work keeps
-  // the turn, as that may be waiting for the writer.
+  // the maintenance lock, as that may be waiting for the writer.
   Status make_room();
 
   // Whether the settings let repacking run at this time.

@@ -178,18 +178,18 @@ Status Repacker::add_directory(const std::string& path, const Inode& inode) {
   return packer_.add_file((path.empty() ? "." : path) + "/", inode, {}, {});
 }
 
-Status Repacker::commit_content(CommitBuilder& draft, const PackedContent& packed) const {
+Status Repacker::commit_content(CommitBuilder& commit, const PackedContent& packed) const {
   const auto found = folds_.find(packed.id);
-  if (found == folds_.end()) return draft.move(packed);
+  if (found == folds_.end()) return commit.move(packed);
   const Fold& fold = found->second;
   const auto [from, until] = std::pair(fold.extent.offset, fold.extent.end());
-  TreeEditor tree(draft.overlay());
+  TreeEditor tree(commit.overlay());
   auto inode = TRY(tree.find_inode(fold.ino));
   const bool unchanged =
       inode && (inode->size == fold.file_size || (from < until && until <= inode->size)) &&
       clip_all(TRY(tree.extents(*inode, from, until)), from, until) == fold.replaced;
   if (!unchanged) return {};
-  draft.add(packed);
+  commit.add(packed);
   TRY(tree.place(*inode, fold.extent));
   tree.save(*inode);
   return {};
@@ -201,9 +201,9 @@ Status Repacker::commit_ended() {
     do {
       const auto slice = rest.first(std::min(rest.size(), kContentsPerCommit));
       rest = rest.subspan(slice.size());
-      TRY(volume_.committer().commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
-        TRY(draft.add(packed.record));
-        for (const PackedContent& content : slice) TRY(commit_content(draft, content));
+      TRY(volume_.committer().commit(CommitKind::kRepack, [&](CommitBuilder& commit) -> Status {
+        TRY(commit.add(packed.record));
+        for (const PackedContent& content : slice) TRY(commit_content(commit, content));
         return {};
       }));
     } while (!rest.empty());
@@ -218,9 +218,9 @@ Status Repacker::commit_ended() {
 Status Repacker::finish(std::span<const Container> inputs) {
   TRY(packer_.end_container());
   TRY(commit_ended());
-  return volume_.committer().commit(CommitKind::kRepack, [&](CommitBuilder& draft) -> Status {
+  return volume_.committer().commit(CommitKind::kRepack, [&](CommitBuilder& commit) -> Status {
     for (const Container& input : inputs) {
-      if (input.weight == 0) TRY(draft.review(input.id));
+      if (input.weight == 0) TRY(commit.review(input.id));
     }
     return {};
   });

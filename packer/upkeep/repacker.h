@@ -78,7 +78,7 @@ class Repacker {
   void note_fold(const Inode& inode, std::span<const Extent> extents, const Extent& piece);
   Status count(uint64_t bytes);
   Status commit_ended();
-  Status commit_content(CommitBuilder& draft, const PackedContent& packed) const;
+  Status commit_content(CommitBuilder& commit, const PackedContent& packed) const;
 
   WritableVolume& volume_;
   const State::Pointer state_;

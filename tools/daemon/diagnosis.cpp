@@ -146,8 +146,8 @@ std::string url_of(const MountOptions& options) {
 }
 
 Outcome examine_backend(const MountOptions& options, const std::string& url) {
-  const RemoteStore site(url, TRY(connect_to_store(url, {.patience = std::chrono::seconds(5)})));
-  const WriterRecord last = TRY(site.last_writer());
+  const RemoteStore remote(url, TRY(connect_to_store(url, {.patience = std::chrono::seconds(5)})));
+  const WriterRecord last = TRY(remote.last_writer());
   if (last.number == 0) {
     if (options.read_only || has_had_store(options.mountpoint))
       return fail(ENOENT, "there is no store at {}", url);

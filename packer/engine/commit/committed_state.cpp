@@ -157,19 +157,19 @@ Status CommittedState::withdraw_uncertain() {
   return {};
 }
 
-Status CommittedState::publish(CommitBuilder& draft) {
+Status CommittedState::publish(CommitBuilder& commit) {
   TRY(withdraw_uncertain());
   const State::Pointer base = state();
-  Head& head = draft.head();
+  Head& head = commit.head();
   head.next_content = next_content_;
   head.next_container = next_container_;
-  draft.overlay().put(std::string(keys::kHead), encode(head));
+  commit.overlay().put(std::string(keys::kHead), encode(head));
 
   const CommitNumber number = head.commit.number;
   const auto run = catching([&] {
     return Run::write(store_,
                       {head.store_id, {number, number}, base->head().commit.hash, head.commit.hash},
-                      *draft.overlay().seek_edits({}, {}), run_cache_);
+                      *commit.overlay().seek_edits({}, {}), run_cache_);
   });
   if (!run) {
     if (!run.failed_with(EEXIST)) uncertain_ = number;
@@ -178,14 +178,14 @@ Status CommittedState::publish(CommitBuilder& draft) {
   }
   if (index_) {
     const Status applied =
-        catching([&] { return index_->apply(*draft.overlay().seek_edits({}, {})); });
+        catching([&] { return index_->apply(*commit.overlay().seek_edits({}, {})); });
     if (!applied) {
       log_error(applied.error().message + "; reading the timeline until the index is back");
       index_.reset();
     }
   }
   without_stopping([&] { install(head, base->timeline().with(*run)); });
-  for (const Container& container : draft.retired())
+  for (const Container& container : commit.retired())
     pins_.offer({container.generation, container.id});
   return {};
 }

@@ -38,9 +38,9 @@ class CommittedState {
   // Offers the leftovers of crashes for deletion. Call it once the log has proved that no commit
   // is lost, before anything is written.
   Status find_leftovers();
-  // Makes a finished draft the next commit. After a failure there may be no way to tell whether
+  // Makes a finished commit the newest. After a failure there may be no way to tell whether
   // it is; then nothing more is published or deleted until it has been withdrawn.
-  Status publish(CommitBuilder& draft);
+  Status publish(CommitBuilder& commit);
   bool has_uncertain_commit() const { return uncertain_.has_value(); }
   // For a reader: shows what read_newest gave.
   void move_to(const State& newest) { install(newest.head(), newest.timeline()); }

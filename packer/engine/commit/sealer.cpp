@@ -19,19 +19,19 @@ uint64_t bytes_where(const std::vector<Extent>& extents, bool (Extent::*counts)(
 
 class Sealer {
  public:
-  Sealer(CommittedState& committed, CommitBuilder& draft, std::shared_ptr<const LogReader> log,
+  Sealer(CommittedState& committed, CommitBuilder& commit, std::shared_ptr<const LogReader> log,
          const Settings& settings, uint64_t copy_budget_bytes)
       : copy_budget_bytes_(copy_budget_bytes),
-        draft_(draft),
+        commit_(commit),
         settings_(settings),
-        sources_{draft.base(), std::move(log)},
+        sources_{commit.base(), std::move(log)},
         reader_(committed, kCacheBytes, /*decode_ahead=*/false),
-        tree_(draft.overlay()),
-        paths_(draft.overlay()),
+        tree_(commit.overlay()),
+        paths_(commit.overlay()),
         partitions_(settings),
         packer_(committed,
-                {draft.head().commit.number, compression_for(settings, false), false,
-                 settings.block_bytes, draft.head().commit.time.seconds},
+                {commit.head().commit.number, compression_for(settings, false), false,
+                 settings.block_bytes, commit.head().commit.time.seconds},
                 partitions_) {}
 
   Result<Sealed> run() {
@@ -44,8 +44,8 @@ class Sealer {
     }
     TRY(packer_.end_container());
     for (const PackedContainer& packed : packer_.take()) {
-      TRY(draft_.add(packed.record));
-      for (const PackedContent& content : packed.contents) draft_.add(content);
+      TRY(commit_.add(packed.record));
+      for (const PackedContent& content : packed.contents) commit_.add(content);
       sealed_.pins.push_back(packed.pin);
     }
     return sealed_;
@@ -53,7 +53,7 @@ class Sealer {
 
  private:
   Status find_changed() {
-    for (const auto& [key, value] : draft_.overlay().edits()) {
+    for (const auto& [key, value] : commit_.overlay().edits()) {
       const keys::TreeKey parsed = keys::parse_tree(key);
       if (parsed.part != keys::Part::kInode || value.empty()) continue;
       const Inode inode = TRY(decode_inode(parsed.ino, unstamp(value).body));
@@ -89,7 +89,7 @@ class Sealer {
     if (inode.size > settings_.small_file_bytes)
       return std::ranges::all_of(extents, &Extent::in_log);
     if (!inode.head.sealed() || inode.head.length != inode.size) return true;
-    return TRY(load_content(draft_.overlay(), inode.head.content)).size != inode.size;
+    return TRY(load_content(commit_.overlay(), inode.head.content)).size != inode.size;
   }
 
   // Copying must stay in proportion to what was written, or each small append would cost the file.
@@ -128,7 +128,7 @@ class Sealer {
   }
 
   uint64_t copy_budget_bytes_;
-  CommitBuilder& draft_;
+  CommitBuilder& commit_;
   const Settings& settings_;
   const Sources sources_;
   ContentReader reader_;
@@ -142,10 +142,10 @@ class Sealer {
 
 }  // namespace
 
-Result<Sealed> pack_unsealed(CommittedState& committed, CommitBuilder& draft,
+Result<Sealed> pack_unsealed(CommittedState& committed, CommitBuilder& commit,
                              std::shared_ptr<const LogReader> log, const Settings& settings,
                              uint64_t copy_budget_bytes) {
-  return Sealer(committed, draft, std::move(log), settings, copy_budget_bytes).run();
+  return Sealer(committed, commit, std::move(log), settings, copy_budget_bytes).run();
 }
 
 }  // namespace packfs

@@ -1,4 +1,4 @@
-// A writer's disk and its site, each failing at every operation in turn.
+// A writer's disk and its remote store, each failing at every operation in turn.
 
 #include "packer/objects/local_store.h"
 #include "packer/replication/open.h"
@@ -11,12 +11,13 @@ namespace {
 
 class Machine : public TestStore {
  public:
-  explicit Machine(FakeDisk& site) : TestStore(small_settings({{"grace", "0"}})), site_(site) {}
+  explicit Machine(FakeDisk& remote)
+      : TestStore(small_settings({{"grace", "0"}})), remote_(remote) {}
 
   Status connect(RemoteAccess how = {}) {
     how.state_directory = kPath;
     how.connector = [this](auto&, auto) -> Result<std::unique_ptr<ObjectStore>> {
-      return std::make_unique<LocalStore>(site_, "/");
+      return std::make_unique<LocalStore>(remote_, "/");
     };
     volume = TRY(open_writer("s3://bucket/store",
                              {.disk = disk.get(), .overrides = overrides, .create = true}, how));
@@ -24,7 +25,7 @@ class Machine : public TestStore {
   }
 
  private:
-  FakeDisk& site_;
+  FakeDisk& remote_;
 };
 
 // Each is one change away from the one before, but for an empty file on the way.
@@ -33,7 +34,7 @@ const std::vector<Files> kStages{{},
                                  {{"a", noise(9000, 1)}, {"b", noise(500, 2)}},
                                  {{"b", noise(500, 2)}}};
 
-// `flushed` is the last stage that the site is known to have.
+// `flushed` is the last stage that the remote store is known to have.
 Status work_through_stages(Machine& writer, size_t& flushed) {
   TRY(writer.connect());
   TRY(writer.put("a", kStages[1].at("a")));
@@ -58,21 +59,21 @@ bool shows_a_stage_from(const Machine& machine, size_t first) {
 TEST(Remote, WhereverTheSiteFailsAnHeirFindsAllThatWasFlushed) {
   for (uint64_t point = 0;; ++point) {
     SCOPED_TRACE(point);
-    FakeDisk site;
-    Machine writer(site), heir(site);
-    site.crash_after(point);
+    FakeDisk remote;
+    Machine writer(remote), heir(remote);
+    remote.crash_after(point);
     size_t flushed = 0;
     const Status worked = work_through_stages(writer, flushed);
     writer.kill();
-    if (!site.crashed()) {
+    if (!remote.crashed()) {
       ASSERT_OK(worked);
       break;
     }
-    site.power_cut(point);
+    remote.power_cut(point);
     // A take-over is cut short too, at a point that moves along.
-    site.crash_after(point % 61);
-    std::ignore = Machine(site).connect({.take_over = true});
-    site.power_cut(point + 1);
+    remote.crash_after(point % 61);
+    std::ignore = Machine(remote).connect({.take_over = true});
+    remote.power_cut(point + 1);
     ASSERT_OK(heir.connect({.take_over = true}));
     ASSERT_TRUE(shows_a_stage_from(heir, flushed));
     ASSERT_TRUE(heir.is_sound());
@@ -82,8 +83,8 @@ TEST(Remote, WhereverTheSiteFailsAnHeirFindsAllThatWasFlushed) {
 TEST(Remote, WhereverTheWriterLosesPowerItGoesOnWithoutATakeOver) {
   for (uint64_t point = 0;; point += 1 + point % 3) {
     SCOPED_TRACE(point);
-    FakeDisk site;
-    Machine writer(site), next(site);
+    FakeDisk remote;
+    Machine writer(remote), next(remote);
     writer.disk->crash_after(point);
     size_t flushed = 0;
     const Status worked = work_through_stages(writer, flushed);
