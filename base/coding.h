@@ -1,6 +1,6 @@
 #pragma once
 
-// The byte coding of every stored structure (docs/format.md).
+// The byte coding of every stored structure (docs/store-format.md).
 
 #include <cstdint>
 #include <optional>

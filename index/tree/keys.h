@@ -1,6 +1,6 @@
 #pragma once
 
-// The keys of the index and the timeline (docs/format.md).
+// The keys of the index and the timeline (docs/store-format.md).
 
 #include <string>
 #include <string_view>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What follows a container's frames, and the names in and of containers (docs/format.md).
+// What follows a container's frames, and the names in and of containers (docs/store-format.md).
 
 #include <optional>
 #include <string>

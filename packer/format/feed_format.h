@@ -1,6 +1,6 @@
 #pragma once
 
-// The change feed as commits store it: compressed blocks of events (docs/format.md).
+// The change feed as commits store it: compressed blocks of events (docs/store-format.md).
 
 #include <string>
 #include <vector>

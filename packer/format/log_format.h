@@ -1,7 +1,7 @@
 #pragma once
 
-// The log's bytes and file names (docs/format.md). A position counts bytes from the start of the
-// first segment ever; each segment is named by the position at which it starts.
+// The log's bytes and file names (docs/store-format.md). A position counts bytes from the start of
+// the first segment ever; each segment is named by the position at which it starts.
 
 #include <cstdint>
 #include <optional>

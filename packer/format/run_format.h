@@ -1,8 +1,8 @@
 #pragma once
 
 // A run holds the net edits of a range of commits, sorted, in blocks that decode on their own
-// (docs/format.md). One commit is a run; so are merged commits. A run that starts at commit 0 is
-// a checkpoint: the whole state, stored twice.
+// (docs/store-format.md). One commit is a run; so are merged commits. A run that starts at commit 0
+// is a checkpoint: the whole state, stored twice.
 
 #include <optional>
 #include <string>

@@ -20,9 +20,9 @@ struct ArchiveOptions {
 
 // Reads a tar, a zip, a 7z, a HAR, a SequenceFile or a folder of them, recognised by content. Null
 // for a directory that is none of these. What a format does not record is taken from the archive's
-// own file (mtime) or is the caller's (owner), with usual modes (docs/formats.md). Archives are
-// untrusted: a name that leads outside is an item with a problem, and memory is bounded whatever
-// they claim.
+// own file (mtime) or is the caller's (owner), with usual modes (docs/import-and-export.md).
+// Archives are untrusted: a name that leads outside is an item with a problem, and memory is
+// bounded whatever they claim.
 Result<std::unique_ptr<Source>> open_archive(const std::string& path,
                                              const ArchiveOptions& options);
 // The same for a descriptor that stays the caller's and may be a pipe. `name` is for messages.

@@ -1,6 +1,7 @@
 #pragma once
 
-// A store at a URL: who may write to it, its settings, and where its timeline is (docs/format.md).
+// A store at a URL: who may write to it, its settings, and where its timeline is
+// (docs/store-format.md).
 
 #include <atomic>
 #include <functional>

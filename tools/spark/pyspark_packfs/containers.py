@@ -1,4 +1,4 @@
-"""The bytes of files, out of containers (docs/format.md). They are right, or it raises."""
+"""The bytes of files, out of containers (docs/store-format.md). They are right, or it raises."""
 
 import struct
 from bisect import bisect_left, bisect_right
