@@ -103,6 +103,19 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", line).replace(" ", "-") for line in headings]
 
 
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"^\| \[.*\]\((docs/.*)\) \|", PAGES[0].read_text(), re.MULTILINE))
+    assert linked == {f"docs/{page.name}" for page in PAGES[1:]}
+
+
+def test_the_architecture_names_files_that_exist():
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    paths = re.findall(r"`([\w/]+(?:/|\.cpp|\.h))`", page)
+    tops = REPOSITORY, REPOSITORY / "packer/engine"
+    assert paths
+    assert [path for path in paths if not any((top / path).exists() for top in tops)] == []
+
+
 def test_every_setting_is_listed_with_its_default(volume):
     page = (REPOSITORY / "docs/settings.md").read_text()
     listed = dict(re.findall(r"^\| `([\w-]+)` \| (.*?) \|", page, re.MULTILINE))
