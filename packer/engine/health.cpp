@@ -14,7 +14,7 @@ Result<std::set<std::string>> objects_in_use(const State& state) {
 std::map<std::string, std::string> Health::damage() const {
   auto found = notes().all();
   if (found.empty()) return found;
-  if (const auto in_use = objects_in_use(*committed_.state())) {
+  if (const auto in_use = objects_in_use(*reader_.newest_known())) {
     std::erase_if(found, [&](const auto& note) {
       return note.first.find('/') != std::string::npos && !in_use->contains(note.first);
     });

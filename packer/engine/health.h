@@ -7,13 +7,15 @@
 #include <vector>
 
 #include "packer/engine/commit/committed_state.h"
+#include "packer/engine/tree_reader.h"
 
 namespace packfs {
 
 // What is wrong with an open store. Thread-safe.
 class Health {
  public:
-  explicit Health(CommittedState& committed) : committed_(committed) {}
+  Health(CommittedState& committed, const TreeReader& reader)
+      : committed_(committed), reader_(reader) {}
 
   // All that makes it unhealthy, as sentences.
   std::vector<std::string> problems() const;
@@ -41,6 +43,7 @@ class Health {
   static constexpr Ino kAnyFile = 0;
 
   CommittedState& committed_;
+  const TreeReader& reader_;
   std::vector<std::function<std::string()>> probes_;
   mutable std::mutex mutex_;
   std::map<std::string, std::string> failures_;  // by work

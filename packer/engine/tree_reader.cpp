@@ -14,17 +14,20 @@ TreeReader::TreeReader(CommittedState& committed, LiveTree& live, uint64_t cache
       writer_(writer),
       contents_(committed, cache_bytes, /*decode_ahead=*/true) {}
 
+State::Pointer TreeReader::newest_known() const {
+  const State::Pointer shown = committed_.state();
+  const std::lock_guard lock(mutex_);
+  return newest_ && newest_->commit() >= shown->commit() ? newest_ : shown;
+}
+
 State::Pointer TreeReader::state_after(const State* failed) {
-  State::Pointer known = committed_.state();
-  {
-    const std::lock_guard lock(mutex_);
-    if (newest_ && newest_->commit() >= known->commit()) known = newest_;
-  }
+  State::Pointer known = newest_known();
   if (known.get() != failed) return known;
   const auto newest = committed_.read_newest();
+  if (!newest || (*newest)->commit() < known->commit()) return nullptr;
   const auto ranges = [](const Run::Pointer& run) { return run->range(); };
-  if (!newest || std::ranges::equal((*newest)->timeline().runs(), known->timeline().runs(), {},
-                                    ranges, ranges))
+  if (std::ranges::equal((*newest)->timeline().runs(), known->timeline().runs(), {}, ranges,
+                         ranges))
     return nullptr;
   const std::lock_guard lock(mutex_);
   return newest_ = *newest;

@@ -23,6 +23,9 @@ class TreeReader {
   // Fewer than `count` bytes only at the end of the file.
   Result<std::string> read(const View& view, Ino ino, uint64_t offset, uint64_t count);
 
+  // The last commit's state, or a later one that a read has had to turn to.
+  State::Pointer newest_known() const;
+
   // Closes a deleted container, whose space is held while it is open.
   void forget(ContainerId id) { contents_.forget(id); }
 
@@ -38,7 +41,7 @@ class TreeReader {
   LiveTree& live_;
   const Writer writer_;
   ContentReader contents_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   State::Pointer newest_;
 };
 

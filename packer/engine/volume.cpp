@@ -31,7 +31,7 @@ Volume::Volume(Loaded loaded, const Replayed& replayed, Clock clock, TreeReader:
       settings_(loaded.file.settings, space_),
       live_(replayed),
       reader_(*committed_, live_, loaded.file.settings.cache_bytes / 2, writer),
-      health_(*committed_) {}
+      health_(*committed_, reader_) {}
 
 Result<std::unique_ptr<Volume>> Volume::open(std::unique_ptr<Backend> backend,
                                              const VolumeOptions& options) {

@@ -21,7 +21,7 @@ class Healthy : public testing::Test {
 };
 
 TEST_F(Healthy, WorkIsAProblemUntilItSucceedsAndAProbeWhileItSaysSo) {
-  Health health(store.volume->committed());
+  Health health(store.volume->committed(), store.volume->reader());
   std::string probed = "too hot";
   health.watch([&] { return probed; });
   health.report("sealing", fail(EIO, "no disk"));
@@ -32,7 +32,7 @@ TEST_F(Healthy, WorkIsAProblemUntilItSucceedsAndAProbeWhileItSaysSo) {
 }
 
 TEST_F(Healthy, ALossIsToldOnceForItsFileAndToTheFirstWhoAsks) {
-  Health health(store.volume->committed());
+  Health health(store.volume->committed(), store.volume->reader());
   health.report_lost_data({20});
   EXPECT_FALSE(health.tell_lost_data(21));
   EXPECT_OK(health.tell_lost_data(21));
