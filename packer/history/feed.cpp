@@ -110,6 +110,7 @@ Result<CommitNumber> list_born_since(Volume& volume, const FeedQuery& query,
   TRY(Tree(*state).walk(
       kRootIno, "", [&](auto& path, Link link, const Inode& inode) -> Result<bool> {
         TRY(query.progress({}, 0, 0));
+        if (path.size() > kMaxPathBytes) return false;
         if (!is_within(path, below) && !is_within(below, path)) return false;
         if (moved && !is_within(path, *moved)) moved.reset();
         if (!moved && TRY(born_after(*state, keys::entry(link.parent, link.cookie), query.after)))

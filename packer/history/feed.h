@@ -25,7 +25,8 @@ using EventVisitor = std::function<Status(const Commit& commit, const Event& eve
 Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const EventVisitor& visit);
 
 // Visits as created whatever in the last commit's tree was made, changed or moved after
-// `query.after`; from commit 0, all of it. It needs no feed, and cannot tell of deletions.
+// `query.after`; from commit 0, all of it. It needs no feed, and cannot tell of deletions. Like the
+// feed, it passes over paths longer than kMaxPathBytes.
 Result<CommitNumber> list_born_since(Volume& volume, const FeedQuery& query,
                                      const EventVisitor& visit);
 

@@ -4,6 +4,7 @@
 
 #include "base/logging.h"
 #include "packer/engine/storage/container_check.h"
+#include "packer/format/feed_format.h"
 #include "packer/integrity/scrub.h"
 
 namespace packfs {
@@ -47,6 +48,7 @@ class Checker {
     TRY(note("", check_timeline_objects()));
     TRY(note("", check_tree(*view->table(), view->sources())));
     TRY(note("", check_references()));
+    TRY(note("", check_feed()));
     DamageNotes& notes = volume_.health().notes();
     if (std::ssize(report_.damage) == earlier) {
       notes.remove(DamageNotes::kTree);
@@ -181,6 +183,14 @@ class Checker {
       return fail(kDamaged, "its extents do not match its size");
     }
     return {};
+  }
+
+  Status check_feed() const {
+    return state_->scan(keys::kFeed, [&](auto, std::string_view block) -> Result<bool> {
+      TRY(progress_("checking the feed", 0, 0));
+      if (block != kDeferredEvents) TRY(decode_events(block));
+      return true;
+    });
   }
 
   // Sums of hashes compare all counts without a table of them.

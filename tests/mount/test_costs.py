@@ -60,15 +60,21 @@ def unread(*arguments):
 
 
 @pytest.mark.parametrize("mounted", [False, True])
-def test_files_under_a_thousand_long_names_are_imported_in_little_memory(volume, work, mounted):
-    names = ["n" * 250] * 1000
-    tar = write_tar(work / "deep.tar", {"/".join([f"{n}", *names, "f"]): b"x" for n in range(20)})
+def test_files_under_a_thousand_names_are_imported_or_refused_in_little_memory(
+    volume, work, mounted
+):
+    names, too_long = ["n" * 15] * 1000, ["n" * 250] * 1000
+    files = {"/".join([f"{n}", *way, "f"]): b"x" for n in range(20) for way in (names, too_long)}
+    tar = write_tar(work / "deep.tar", files)
     if mounted:
         volume.mount()
         run("prlimit", "--pid", volume.pid, MEMORY_CAP)
-    run("prlimit", MEMORY_CAP, PACKFS, "import", tar, volume.store)
+    done = run("prlimit", MEMORY_CAP, PACKFS, "import", tar, volume.store, status=1)
+    refusals = done.stderr.count(f"its path is over {MOST_PATH_BYTES} bytes")
+    assert refusals == 20 and "imported 20 files" in done.stdout
     if not mounted:
         volume.mount()
+    assert os.listdir(volume.root / "19") == names[:1]
     with bottom_of(volume.root / "19", names) as bottom, open_in(bottom, "f", "rb") as file:
         assert file.read() == b"x"
 
@@ -86,9 +92,10 @@ def test_a_path_past_the_limit_keeps_its_file_but_is_not_spelled_out(volume):
         "shallow",
     ]
 
-    events = packfs("changes", volume.store, "--since", "0", "--json").stdout.splitlines()
-    longest = max(len(json.loads(event)["path"]) for event in events)
-    assert MOST_PATH_BYTES - 251 < longest <= MOST_PATH_BYTES
+    for start in ["--since", "0"], ["--all"]:
+        events = packfs("changes", volume.store, *start, "--json").stdout.splitlines()
+        longest = max(len(json.loads(event)["path"]) for event in events)
+        assert MOST_PATH_BYTES - 251 < longest <= MOST_PATH_BYTES, start
 
     with bottom_of(volume.root, names) as bottom:
         os.utime("f", (0, 0), dir_fd=bottom)

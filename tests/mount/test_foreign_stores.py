@@ -77,7 +77,7 @@ def test_salvage_deletes_nothing_behind_a_link(filled):
     target = link_away(filled, "salvage", THEIRS)
     for folder in "timeline", "index":
         shutil.rmtree(filled.store / folder)
-    packfs("repair", filled.store, "--salvage", status=None)
+    assert "salvaged 3 files" in packfs("repair", filled.store, status=None).stdout
     assert_unharmed(target)
     assert_holds(filled.mount(), FILES)
 
