@@ -80,7 +80,7 @@ def test_a_mount_upkeep_uploads_and_a_follower_run_together(minio, make_volume, 
     root = writer.mount(f"{BUSY},merge-count=2,scrub-interval=1s,state={work}/state,metrics={port}")
     (root / "done").mkdir()
     writer.flush()
-    follower.mount("ro")
+    follower.mount("follow=1s")
     jobs = {f"job{n}": sample_files(40, seed=n) | {"blob": noise(200_000, n)} for n in range(8)}
 
     def write(job):

@@ -31,12 +31,15 @@ TEST_F(Admitting, AWriterThatIsFarAheadSealsAndOnlyDeletesPassIfThatFails) {
 }
 
 TEST_F(Admitting, OnAFullDiskItAsksForRoomOnceForEachCommit) {
+  // The reserve is sized for the disk as the store opens.
+  store.kill();
+  store.disk->set_capacity(8 * kMiB);
+  ASSERT_OK(store.open());
   int asked = 0;
   admission().set_room_maker([&] {
     if (++asked == 2) store.disk->set_capacity(kGiB);
     return Status();
   });
-  store.disk->set_capacity(8 * kMiB);
   for (int round = 0; round < 3; ++round)
     EXPECT_EQ(error_code(admission().admit(adding, 8 * kMiB)), ENOSPC);
   EXPECT_EQ(asked, 1);

@@ -16,7 +16,7 @@ class Cancelled : public testing::Test {
   // The stages at which it was cancelled.
   std::set<std::string> cancel_everywhere(const std::function<Status(const Progress&)>& work) {
     std::set<std::string> stages;
-    for (uint64_t point = 0;; point += 1 + point / 2) {
+    for (uint64_t point = 0;; ++point) {
       uint64_t calls = 0;
       const Status done = work([&](std::string_view stage, auto...) -> Status {
         if (calls++ < point) return {};
