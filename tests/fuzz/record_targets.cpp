@@ -77,6 +77,8 @@ void text(Input& input) {
   if (const auto seconds = parse_duration(typed)) {
     require(must(parse_duration(format_duration(*seconds))) == *seconds, "a duration parses back");
   }
+  if (const auto seconds = parse_unambiguous_duration(typed))
+    require(must(parse_duration(typed)) == *seconds, "a duration has one reading");
   require(std::ranges::none_of(printable(typed), [](uint8_t byte) { return byte < ' '; }),
           "control characters are escaped");
   const Time now{1'800'000'000};
