@@ -67,7 +67,8 @@ packfs_layer(packer/objects base)
 packfs_layer(packer/objects/remote objects CURL::libcurl OpenSSL::Crypto pugixml::pugixml
              nlohmann_json::nlohmann_json)
 packfs_layer(packer/engine/storage format objects)
-packfs_layer(packer/engine/commit storage leveldb)
+packfs_layer(packer/engine/leaves storage)
+packfs_layer(packer/engine/commit leaves leveldb)
 packfs_layer(packer/engine commit)
 packfs_layer(packer/replication engine remote)
 packfs_layer(packer/history engine)
@@ -85,7 +86,7 @@ target_compile_definitions(cli PUBLIC PACKFS_VERSION="${PROJECT_VERSION}")
 
 # The engine must do without the network and FUSE, even if somebody adds them to a list above.
 if(PACKFS_TESTS)
-  foreach(name base table tree leveldb format objects storage commit engine history upkeep)
+  foreach(name base table tree leveldb format objects storage leaves commit engine history upkeep)
     add_custom_command(TARGET links_${name} POST_BUILD VERBATIM
                        COMMAND ${PROJECT_SOURCE_DIR}/tests/links-without $<TARGET_FILE:links_${name}>
                                libcurl libfuse)

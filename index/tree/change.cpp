@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "index/tree/acl.h"
+#include "index/tree/keys.h"
 #include "index/tree/tree_editor.h"
 
 namespace packfs {
@@ -281,7 +282,10 @@ class Rules {
 }  // namespace
 
 Result<Inode> apply_change(Overlay& overlay, Time time, Change& change) {
-  return std::visit(Rules(overlay, time), change);
+  static const std::string kUnreadable = keys::inode(kUnreadableIno);
+  auto changed = std::visit(Rules(overlay, time), change);
+  if (overlay.edits().contains(kUnreadable)) return fail(kDamaged, "the file is damaged");
+  return changed;
 }
 
 void make_root(Overlay& overlay, Time time, uint32_t uid, uint32_t gid) {

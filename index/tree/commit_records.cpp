@@ -1,5 +1,7 @@
 #include "index/tree/commit_records.h"
 
+#include <algorithm>
+
 namespace packfs {
 
 uint64_t Container::bytes_for(uint64_t part_weight) const {
@@ -10,6 +12,12 @@ uint64_t Container::bytes_for(uint64_t part_weight) const {
 
 std::string snapshot_key(std::string_view name) {
   return std::string(keys::kSnapshots).append(name);
+}
+
+Result<std::vector<Container>> all_objects(const Table& table) {
+  auto objects = TRY(all_records<Container>(table, keys::kContainers));
+  std::ranges::move(TRY(all_records<Container>(table, keys::kLeafObjects)), back_inserter(objects));
+  return objects;
 }
 
 Result<Head> load_head(const Table& table) {

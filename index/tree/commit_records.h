@@ -14,7 +14,14 @@ namespace packfs {
 
 using ContainerId = uint64_t;
 
+// Set in the id of an object that holds leaves. Those have the records of containers, and are
+// pinned, checked and copied alike. Their contents are leaves, and their weights stored bytes.
+inline constexpr ContainerId kHoldsLeaves = uint64_t{1} << 62;
+inline bool holds_leaves(ContainerId id) { return (id & kHoldsLeaves) != 0; }
+
 inline constexpr uint64_t kMaxContentBytes = uint64_t{4} << 20;
+// A container ends when it has this many, whatever their size.
+inline constexpr uint64_t kMostContents = uint64_t{1} << 20;
 
 struct Content {
   ContainerId container = 0;
@@ -37,8 +44,8 @@ struct Container {
   CommitNumber generation = 0;  // the commit whose names its members have
   uint64_t stored_bytes = 0;
   uint64_t frames = 0;
-  uint64_t seek_table_hash = 0;
-  ContentId first_content = 0;  // the ids of its contents lie in this range, among others
+  uint64_t seek_table_hash = 0;  // of a leaf object: that of all its bytes
+  ContentId first_content = 0;   // the ids of its contents lie in this range, among others
   ContentId last_content = 0;
   uint64_t weight = 0;  // of all contents as packed; the rest of it is dead
   uint64_t live_weight = 0;
@@ -102,7 +109,10 @@ struct Head {
 };
 
 inline std::string content_key(ContentId id) { return keys::numbered(keys::kContents, id); }
-inline std::string container_key(ContainerId id) { return keys::numbered(keys::kContainers, id); }
+inline std::string container_key(ContainerId id) {
+  return keys::numbered(holds_leaves(id) ? keys::kLeafObjects : keys::kContainers,
+                        id & ~kHoldsLeaves);
+}
 inline std::string commit_key(CommitNumber n) { return keys::numbered(keys::kCommits, n); }
 std::string snapshot_key(std::string_view name);
 
@@ -122,6 +132,9 @@ Result<std::vector<T>> all_records(const Table& table, std::string_view prefix) 
   }));
   return records;
 }
+
+// The containers, and then the leaf objects.
+Result<std::vector<Container>> all_objects(const Table& table);
 
 // These fail with kDamaged if the record is missing.
 Result<Head> load_head(const Table& table);

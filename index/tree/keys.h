@@ -12,10 +12,16 @@ namespace packfs::keys {
 // A key's first byte.
 inline constexpr std::string_view kContainers = "b";
 inline constexpr std::string_view kContents = "c";
+inline constexpr std::string_view kLeafOrder = "d";
 inline constexpr std::string_view kFeed = "f";
 inline constexpr std::string_view kHistory = "h";
+inline constexpr std::string_view kInodeLeaves = "i";
+inline constexpr std::string_view kContentLeaves = "j";
+inline constexpr std::string_view kLeafObjects = "k";
 inline constexpr std::string_view kCommits = "l";
 inline constexpr std::string_view kDeferredFeed = "m";
+inline constexpr std::string_view kNameLeaves = "n";
+inline constexpr std::string_view kLeaves = "p";
 inline constexpr std::string_view kExpiryRules = "r";
 inline constexpr std::string_view kSnapshots = "s";
 inline constexpr std::string_view kTree = "t";

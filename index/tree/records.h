@@ -18,7 +18,9 @@ using ContentId = uint64_t;
 using CommitNumber = uint64_t;
 
 inline constexpr Ino kRootIno = 1;
-// Numbers below this are for the root, "." and "..", and the reserved directory.
+// Stands in a listing for files whose records are damaged. It can be neither read nor changed.
+inline constexpr Ino kUnreadableIno = 4;
+// Numbers below this are for those two, "." and "..", and the reserved directory.
 inline constexpr uint64_t kFirstId = 16;
 inline constexpr size_t kMaxNameBytes = 255;
 inline constexpr uint64_t kMaxFileBytes = INT64_MAX;

@@ -78,31 +78,10 @@ Result<std::optional<Inode>> Tree::find_child(Ino directory, std::string_view na
   return std::optional(TRY(child(directory, *entry)));
 }
 
-// Files made one after another have neighbouring records, and a step costs less than a look-up.
 Result<std::vector<Inode>> Tree::children(Ino directory, std::span<const Entry> entries) const {
-  constexpr uint64_t kMostSteps = 8;
   std::vector<Inode> found;
   found.reserve(entries.size());
-  std::unique_ptr<Cursor> cursor;
-  bool may_step = true;
-  for (const Entry& entry : entries) {
-    bool stepped = false;
-    if (may_step && !found.empty() && found.back().is_file() &&
-        entry.ino - found.back().ino - 1 < kMostSteps) {
-      const std::string key = keys::inode(entry.ino);
-      const bool fresh = !cursor;
-      // Over 256 numbers only: in a past state, a step may pass over all the rest.
-      if (fresh) cursor = table_.seek(std::string_view(key).substr(0, key.size() - 2), key);
-      for (uint64_t steps = 0; !stepped && steps < kMostSteps && TRY(cursor->next()); ++steps) {
-        stepped = cursor->key() == key;
-      }
-      may_step = stepped || !fresh;
-    }
-    if (!stepped) cursor.reset();
-    found.push_back(TRY(checked(
-        directory, entry,
-        stepped ? decode_inode(entry.ino, unstamp(cursor->value()).body) : inode(entry.ino))));
-  }
+  for (const Entry& entry : entries) found.push_back(TRY(child(directory, entry)));
   return found;
 }
 

@@ -28,7 +28,6 @@ class Tree {
   // The inode of an entry.
   Result<Inode> child(Ino directory, const Entry& entry) const;
   Result<std::optional<Inode>> find_child(Ino directory, std::string_view name) const;
-  // The same for a listing, faster than one by one.
   Result<std::vector<Inode>> children(Ino directory, std::span<const Entry> entries) const;
   // Follows no symbolic link. Fails with ENOENT and a message that names the path.
   Result<Inode> resolve(std::string_view path) const;

@@ -13,13 +13,13 @@ Result<std::optional<Inode>> TreeBuilder::find(std::string_view path) {
 }
 
 Result<std::optional<Ino>> TreeBuilder::find_directory(std::string_view path) {
-  const Lookup::Reached reached = TRY(lookup_.follow(Tree(*look_()), path));
+  const Lookup::Reached reached = TRY(follow(path));
   return reached.bytes == path.size() ? std::optional(reached.directory) : std::nullopt;
 }
 
 Result<std::optional<Ino>> TreeBuilder::make_directories(std::string_view path,
                                                          const MakeMissing& make) {
-  const Lookup::Reached reached = TRY(lookup_.follow(Tree(*look_()), path));
+  const Lookup::Reached reached = TRY(follow(path));
   std::optional<Ino> directory = reached.directory;
   for (const std::string_view name : split(path.substr(reached.bytes), '/')) {
     auto inode = TRY(Tree(*look_()).find_child(*directory, name));

@@ -24,6 +24,9 @@ class TreeBuilder {
   TreeBuilder(Overlay& overlay, Time time);
 
   Result<std::optional<Inode>> find(std::string_view path);
+  Result<Lookup::Reached> follow(std::string_view path) {
+    return lookup_.follow(Tree(*look_()), path);
+  }
   // Nothing unless `path` is a directory.
   Result<std::optional<Ino>> find_directory(std::string_view path);
 

@@ -16,7 +16,12 @@ Status BulkEditor::commit(CommitKind kind, const Edit& edit, const Committer::Bu
       if (keys::parse_tree(key).ino < first_new) stale_keys.push_back(key);
     }
     TRY(record_feed(commit, parts_.settings.current()));
-    return add_contents ? add_contents(commit) : Status();
+    if (add_contents) TRY(add_contents(commit));
+    for (const auto& [directory, files] : commit.new_files()) {
+      if (directory >= first_new) break;
+      for (const LeafFile& file : files) stale_keys.push_back(keys::name(directory, file.name));
+    }
+    return {};
   }));
   for (const std::string& key : stale_keys) {
     const keys::TreeKey stale = keys::parse_tree(key);

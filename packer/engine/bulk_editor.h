@@ -20,6 +20,7 @@ class BulkEditor {
 
   // Commits what `edit` applies to the tree, all or nothing. Other writers wait meanwhile. The
   // extents that it writes must be sealed, or be of contents that `add_contents` then adds.
+  // That may add whole files too.
   Status commit(CommitKind kind, const Edit& edit, const Committer::Build& add_contents = {});
 
   // Set it before any other thread uses the volume. It is called while writers run again.

@@ -2,6 +2,7 @@
 
 #include "base/logging.h"
 #include "packer/engine/commit/feed_writer.h"
+#include "packer/engine/commit/leaf_writer.h"
 #include "packer/engine/commit/sealer.h"
 
 namespace packfs {
@@ -80,7 +81,10 @@ Status Committer::seal_cut(const TreeWriter::Cut& cut) {
 }
 
 Status Committer::publish(CommitBuilder& commit) {
-  TRY(commit.finish(parts_.settings.configured().keeps_history() || !history_hold_.expired()));
+  const Settings settings = parts_.settings.configured();
+  TRY(commit.finish(settings.keeps_history() || !history_hold_.expired()));
+  const WrittenLeaves leaves = TRY(write_leaves(parts_.committed, commit, settings));
+  TRY(store_feed(commit, leaves.fed_slots));
   return parts_.committed.publish(commit);
 }
 

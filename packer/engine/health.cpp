@@ -5,7 +5,7 @@ namespace packfs {
 Result<std::set<std::string>> objects_in_use(const State& state) {
   std::set<std::string> names;
   for (const Run::Pointer& run : state.timeline().runs()) names.insert(run->name());
-  for (const Container& container : TRY(all_records<Container>(state, keys::kContainers))) {
+  for (const Container& container : TRY(all_objects(state))) {
     names.insert(container_format::object_name(container));
   }
   return names;

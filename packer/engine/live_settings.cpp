@@ -29,8 +29,19 @@ Status LiveSettings::change(const StoreDirectory& directory, std::string_view na
   const std::lock_guard lock(mutex_);
   Settings changed = settings_;
   TRY(setting.set(changed, value));
+  // A release that reads only format 1 would refuse the line.
+  if (changed.format < 2 && name == "leaf-files")
+    return fail(EINVAL, "a store of format 1 has no leaves; run 'packfs upgrade' first");
   TRY(directory.write_setting(name, setting.get(changed)));
   settings_ = changed;
+  return {};
+}
+
+Status LiveSettings::upgrade(const StoreDirectory& directory) {
+  const std::lock_guard lock(mutex_);
+  if (settings_.format == kNewestFormat) return {};
+  TRY(directory.write_setting("format", std::to_string(kNewestFormat)));
+  settings_.format = kNewestFormat;
   return {};
 }
 

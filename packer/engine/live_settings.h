@@ -29,6 +29,8 @@ class LiveSettings {
 
   // Stores a setting and puts it into effect. The caller holds the store's lock.
   Status change(const StoreDirectory& directory, std::string_view name, std::string_view value);
+  // Likewise for the newest format. That one line of the file is all that an upgrade changes.
+  Status upgrade(const StoreDirectory& directory);
 
  private:
   const SpaceGuard& space_;

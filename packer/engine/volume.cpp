@@ -40,6 +40,7 @@ Result<std::unique_ptr<Volume>> Volume::open(std::unique_ptr<Backend> backend,
   const auto recover = [&]() -> Result<Replayed> {
     TRY(loaded.open_timeline());
     const State::Pointer state = loaded.committed->state();
+    if (has_log) TRY(loaded.committed->leaf_reader().hold_objects(*state));
     if (!has_log || options.committed_only) return Replayed(state);
     return replay_log(loaded.backend->directory(), state, OpenMode::kRead, options.skip_log_damage);
   };

@@ -35,6 +35,8 @@ class WritableVolume final : private StoreLock /* first, so it is let go last */
 
   // Stores a setting and puts it into effect.
   Status configure(std::string_view name, std::string_view value);
+  // Lets later commits use the newest format.
+  Status upgrade() { return settings_.upgrade(directory()); }
   // Seals, and waits until the store has it all; else says what is pending.
   Status flush(const Progress& progress = no_progress);
   // Deletes the containers that are free to go and the notes about them, and brings back an index

@@ -2,6 +2,7 @@
 
 #include "base/compression.h"
 #include "base/text.h"
+#include "index/tree/path.h"
 
 namespace packfs::container_format {
 namespace {
@@ -84,14 +85,18 @@ Frame manifest_frame(uint64_t stored_bytes) {
 }
 
 std::string object_name(Name name) {
-  return fmt::format("{}/{:010}-{:010}.tar.zst", kFolder, name.generation, name.id);
+  const bool leaves = holds_leaves(name.id);
+  return fmt::format("{}/{:010}-{:010}.{}", leaves ? kLeafFolder : kFolder, name.generation,
+                     name.id & ~kHoldsLeaves, leaves ? "leaves" : "tar.zst");
 }
 
 std::optional<Name> parse_name(std::string_view name_in_folder) {
   const auto numbers = split(name_in_folder.substr(0, name_in_folder.find('.')), '-');
   if (numbers.size() != 2) return std::nullopt;
-  const Name name{parse_number(numbers[0]).value_or(0), parse_number(numbers[1]).value_or(0)};
-  if (object_name(name) != fmt::format("{}/{}", kFolder, name_in_folder)) return std::nullopt;
+  const Name name{parse_number(numbers[0]).value_or(0),
+                  parse_number(numbers[1]).value_or(0) |
+                      (name_in_folder.ends_with(".leaves") ? kHoldsLeaves : 0)};
+  if (base_name(object_name(name)) != name_in_folder) return std::nullopt;
   return name;
 }
 

@@ -2,6 +2,7 @@
 
 // What follows a container's frames, and the names in and of containers (docs/store-format.md).
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@ namespace packfs::container_format {
 
 inline constexpr uint64_t kMaxFrameBytes = uint64_t{16} << 20;
 inline const std::string kFolder = "containers";
+inline const std::string kLeafFolder = "leaves";
+inline const std::array kFolders{kFolder, kLeafFolder};
 
 struct Frame {
   uint32_t stored_bytes = 0;
@@ -52,6 +55,7 @@ struct Name {
 };
 std::string object_name(Name name);
 inline std::string object_name(const Container& c) { return object_name(Name{c.generation, c.id}); }
+// Of a container or a leaf object.
 std::optional<Name> parse_name(std::string_view name_in_folder);
 
 // A content that is not a whole file. Later parts of a file sort later.

@@ -3,9 +3,11 @@
 // The change feed as commits store it: compressed blocks of events (docs/store-format.md).
 
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "index/tree/keys.h"
+#include "packer/format/leaf_format.h"
 
 namespace packfs {
 
@@ -24,6 +26,17 @@ struct Event {
   bool operator==(const Event&) const = default;
 };
 
+// Stands for the creation of consecutive files of a leaf, so that their names are stored only once.
+struct CreatedInLeaf {
+  std::string directory;
+  LeafId leaf = 0;
+  uint64_t first = 0;
+  uint64_t count = 0;
+  PACKFS_FIELDS(directory, leaf, first, count)
+};
+
+using StoredEvent = std::variant<Event, CreatedInLeaf>;
+
 // What a commit did to the tree. With the trees before and after it, that is enough to work out its
 // events, so it is stored in their place where they would take long: see feed_writer.h.
 struct TreeChanges {
@@ -39,21 +52,24 @@ inline constexpr std::string_view kDeferredEvents = "deferred";
 Event::Type type_of(const Inode& inode);
 
 std::string feed_key(CommitNumber commit, uint64_t block);
-Result<std::string> encode_events(const std::vector<Event>& events);
+Result<std::string> encode_events(const std::vector<StoredEvent>& events);
 // A path that could lead out of the tree is damage.
-Result<std::vector<Event>> decode_events(std::string_view block);
+Result<std::vector<StoredEvent>> decode_events(std::string_view block);
 
 // Encodes events as they come, a block at a time.
 class EventBlocks {
  public:
   Status add(Event event);
+  // The creation of one file in a leaf.
+  Status add(std::string_view directory, LeafId leaf, uint64_t index);
   Result<std::vector<std::string>> finish();
 
  private:
+  Status push(StoredEvent event, size_t bytes);
   Status end_block();
 
   std::vector<std::string> blocks_;
-  std::vector<Event> events_;
+  std::vector<StoredEvent> events_;
   size_t bytes_ = 0;
 };
 

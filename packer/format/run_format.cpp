@@ -8,7 +8,8 @@
 namespace packfs::run_format {
 namespace {
 
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kVersionWithoutLeaves = 1;
+constexpr uint64_t kVersion = 2;
 constexpr std::string_view kMagic = "pfsT";
 constexpr int kLevel = 3;
 constexpr uint64_t kMaxBlockBytes = 64 * kMiB;
@@ -34,7 +35,8 @@ std::optional<Range> parse_name(std::string_view name_in_folder) {
 }
 
 Result<std::string> encode_trailer(const Summary& summary) {
-  std::string trailer = TRY(compress(encode(kVersion) + encode(summary), kLevel));
+  const uint64_t version = summary.has_leaves ? kVersion : kVersionWithoutLeaves;
+  std::string trailer = TRY(compress(encode(version) + encode(summary), kLevel));
   put_fixed(trailer, trailer.size(), 8);
   return trailer.append(kMagic);
 }
@@ -49,11 +51,14 @@ Result<uint64_t> decode_footer(std::string_view footer) {
 Result<Summary> decode_summary(std::string_view frame) {
   const std::string plain = TRY(decompress(frame, kMaxSummaryBytes));
   Decoder in(plain);
-  if (const uint64_t version = in.varint(); version != kVersion) {
-    return fail(ENOTSUP, "the timeline has version {}; this packfs reads version {}", version,
+  const uint64_t version = in.varint();
+  if (version != kVersion && version != kVersionWithoutLeaves) {
+    return fail(ENOTSUP, "the timeline has version {}; this packfs reads up to version {}", version,
                 kVersion);
   }
-  return decode<Summary>(in.rest());
+  Summary summary = TRY(decode<Summary>(in.rest()));
+  summary.has_leaves = version == kVersion;
+  return summary;
 }
 
 void BlockBuilder::add(std::string_view key, std::string_view value) {

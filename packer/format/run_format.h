@@ -51,6 +51,9 @@ struct Summary {
   std::vector<BlockPlace> blocks;
 
   PACKFS_FIELDS(identity, records, deletions, blocks)
+
+  // Stored as the run's version, so that a reader that knows no leaves stops, and misses no file.
+  bool has_leaves = false;
 };
 
 // The summary's frame, then the footer.

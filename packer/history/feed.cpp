@@ -79,7 +79,7 @@ Result<bool> born_after(const Table& state, const std::string& key, CommitNumber
 }  // namespace
 
 Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const EventVisitor& visit) {
-  const State::Pointer state = volume.state()->unpinned();
+  const State::Pointer state = volume.committed().state_without_contents();
   if (query.after < state->head().feed_after) {
     return fail(ERANGE,
                 "the feed no longer has the changes after commit {}: it starts after commit {}",
@@ -104,7 +104,7 @@ Result<CommitNumber> read_feed(Volume& volume, const FeedQuery& query, const Eve
 
 Result<CommitNumber> list_born_since(Volume& volume, const FeedQuery& query,
                                      const EventVisitor& visit) {
-  const State::Pointer state = volume.state()->unpinned();
+  const State::Pointer state = volume.committed().state_without_contents();
   const std::string& below = query.filter.below;
   std::optional<std::string> moved;  // the outermost directory that came with all it holds
   TRY(Tree(*state).walk(

@@ -102,15 +102,16 @@ class Checker {
   }
 
   Status check_containers() {
-    const auto containers = TRY(all_records<Container>(*state_, keys::kContainers));
+    const auto containers = TRY(all_objects(*state_));
     uint64_t total = 0;
     uint64_t done = 0;
     for (const Container& container : containers) total += container.stored_bytes;
     for (const Container& container : containers) {
       TRY(progress_("checking containers", std::exchange(done, done + container.stored_bytes),
                     total));
+      const bool whole = data_ || holds_leaves(container.id);
       if (!TRY(note_object(container_format::object_name(container),
-                           check_container(volume_.committed().store(), container, data_), data_)))
+                           check_container(volume_.committed().store(), container, whole), whole)))
         report_.damaged_containers.insert(container.id);
     }
     return {};
@@ -199,15 +200,15 @@ class Checker {
     uint64_t balance = 0;
     for (const std::string_view prefix : {keys::kTree, keys::kHistory}) {
       const bool past = prefix == keys::kHistory;
-      TRY(state_->scan(prefix, [&](std::string_view key, std::string_view value) -> Result<bool> {
+      TRY(state_->leaves().scan_all(prefix, [&](std::string_view key, auto value) -> Status {
         const Extent extent =
             TRY(extent_in_record(past ? keys::parse_history(key).tree_key : key, value));
         if (extent.content >= kFirstContent) balance += mark(extent.content, past);
-        return true;
+        return {};
       }));
     }
     std::map<ContainerId, std::pair<uint64_t, uint64_t>> weights, recorded;
-    TRY(state_->scan(keys::kContents, [&](std::string_view key, auto value) -> Result<bool> {
+    TRY(state_->leaves().scan_all(keys::kContents, [&](std::string_view key, auto value) -> Status {
       const ContentId id = keys::number_after(keys::kContents, key);
       const Content content = TRY(decode<Content>(value));
       balance -= content.references * mark(id, false) + content.past_references * mark(id, true);
@@ -218,9 +219,14 @@ class Checker {
         if (!bytes)
           TRY(note("", fail(kDamaged, "an old version of a file: {}", bytes.error().message)));
       }
+      return {};
+    }));
+    TRY(state_->scan(keys::kLeaves, [&](auto, std::string_view value) -> Result<bool> {
+      const LeafRecord leaf = TRY(decode<LeafRecord>(value));
+      weights[leaf.object()].first += leaf.stored_bytes;
       return true;
     }));
-    for (const Container& container : TRY(all_records<Container>(*state_, keys::kContainers))) {
+    for (const Container& container : TRY(all_objects(*state_))) {
       if (container.needed_weight() > 0) {
         recorded[container.id] = {container.live_weight, container.history_weight};
       }

@@ -128,7 +128,7 @@ Result<std::unique_ptr<WritableVolume>> open_repairing(const std::string& path,
                                                        RepairReport& report) {
   {
     auto volume = open_writer(path, options);
-    if (volume ? (*volume)->state()->read_all().has_value() : !volume.failed_with(kDamaged))
+    if (volume ? (*volume)->state()->rows().read_all().has_value() : !volume.failed_with(kDamaged))
       return volume;
   }
   const StoreDirectory directory(*options.disk,

@@ -1,5 +1,6 @@
 #include "packer/integrity/salvage.h"
 
+#include "index/tree/path.h"
 #include "packer/integrity/salvage_tree.h"
 #include "packer/objects/local_store.h"
 
@@ -33,7 +34,8 @@ Status build(const StoreDirectory& old, const Clock& clock, const Progress& prog
   TRY(disk.sync_directory(old.path()));
   TRY(remove_tree(disk, rebuilt.path()));
   for (const std::string& path :
-       {rebuilt.path(), rebuilt.path() + "/" + container_format::kFolder}) {
+       {rebuilt.path(), join_path(rebuilt.path(), container_format::kFolder),
+        join_path(rebuilt.path(), container_format::kLeafFolder)}) {
     TRY(disk.make_directory(path));
   }
   TRY(rebuilt.start_timeline(store_id, clock()));
@@ -55,7 +57,7 @@ Status build(const StoreDirectory& old, const Clock& clock, const Progress& prog
 Status swap(const StoreDirectory& directory, const std::string& aside) {
   Disk& disk = directory.disk();
   const std::vector<std::string> folders{run_format::kFolder, "index", "log",
-                                         container_format::kFolder};
+                                         container_format::kLeafFolder, container_format::kFolder};
   const auto move = [&](const std::string& from, const std::string& to,
                         const std::string& name) -> Status {
     if (!disk.list(from + "/" + name)) return {};

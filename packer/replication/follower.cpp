@@ -16,6 +16,24 @@ Result<std::vector<Ino>> changed_inodes(const Timeline::Runs& runs, CommitNumber
   return changed;
 }
 
+// Adds the files that were live in a leaf and are not any more.
+Status add_changed_in_leaves(const Timeline::Runs& runs, const State& old,
+                             std::vector<Ino>& changed) {
+  for (const auto edits = merge_runs(runs, keys::kLeaves, keys::kLeaves); TRY(edits->next());) {
+    const auto before = TRY(find_record<LeafRecord>(old, edits->key()));
+    const auto after = edits->value().empty()
+                           ? std::nullopt
+                           : std::optional(TRY(decode<LeafRecord>(edits->value())));
+    if (!before || (after && after->fates == before->fates)) continue;
+    const auto leaf = TRY(old.leaves().open(*before));
+    for (size_t index = 0; index < before->files; ++index) {
+      if (before->fate(index) == kLive && (!after || after->fate(index) != kLive))
+        changed.push_back((*leaf->files)[index].ino);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<std::vector<Ino>> Follower::follow(bool even_if_forked) {
@@ -34,9 +52,10 @@ Result<std::vector<Ino>> Follower::follow(bool even_if_forked) {
     return fail(EIO, "a take-over has undone commit {}; mount again", old->commit());
   const Timeline::Runs recent = state->timeline().runs_after(old->commit());
   // A checkpoint does not tell what was deleted.
-  const bool all = forked || (!recent.empty() && recent.front()->range().is_checkpoint());
+  bool all = forked || (!recent.empty() && recent.front()->range().is_checkpoint());
   std::vector<Ino> stale = all ? std::vector{kRootIno} : TRY(changed_inodes(recent, old->commit()));
-
+  // The old leaves may be gone by now.
+  all = all || !add_changed_in_leaves(recent, *old, stale);
   committed.move_to(*state);
   volume_.live().move_to(Replayed(committed.state()));
   followed_runs_ = listed;

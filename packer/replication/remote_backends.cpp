@@ -44,9 +44,10 @@ std::shared_ptr<ObjectStore> StagedBackend::open_objects(const Settings& setting
 
 Status StagedBackend::attach(CommittedState& committed) {
   committed.skip_ids_below(lease_.record.first_id);
-  for (const Container& container :
-       TRY(all_records<Container>(*committed.state(), keys::kContainers))) {
-    if (objects_->local().open(container_format::object_name(container)).failed_with(ENOENT))
+  for (const Container& container : TRY(all_objects(*committed.state()))) {
+    // A leaf object stays after it is sent, but is made for the very commit that names it.
+    if ((holds_leaves(container.id) && container.generation <= lease_.sent_commit) ||
+        objects_->local().open(container_format::object_name(container)).failed_with(ENOENT))
       TRY(objects_->mark_sent(container));
   }
   return {};

@@ -3,12 +3,16 @@
 #include <set>
 
 #include "base/logging.h"
+#include "packer/engine/storage/object_listing.h"
 #include "packer/format/container_format.h"
 
 namespace packfs {
 namespace {
 
 bool is_container(std::string_view name) { return name.starts_with(container_format::kFolder); }
+bool is_leaf_object(std::string_view name) {
+  return name.starts_with(container_format::kLeafFolder);
+}
 
 }  // namespace
 
@@ -46,7 +50,10 @@ class StagedStore::Moving final : public Readable {
 };
 
 Result<std::shared_ptr<const Readable>> StagedStore::open(const std::string& name) {
-  if (!is_container(name)) return local_.open(name);
+  if (!is_container(name)) {
+    auto local = local_.open(name);
+    return is_leaf_object(name) && local.failed_with(ENOENT) ? remote_->open(name) : local;
+  }
   {
     const std::lock_guard lock(mutex_);
     const auto local = open_.contains(name) ? open_[name] : local_.open(name);
@@ -59,6 +66,7 @@ Result<std::shared_ptr<const Readable>> StagedStore::open(const std::string& nam
 }
 
 Result<std::shared_ptr<const Readable>> StagedStore::open_uncached(const std::string& name) {
+  if (is_leaf_object(name) && was_sent(name)) return remote_->open_uncached(name);
   auto local = local_.open(name);
   return is_container(name) && local.failed_with(ENOENT) ? remote_->open_uncached(name) : local;
 }
@@ -66,10 +74,12 @@ Result<std::shared_ptr<const Readable>> StagedStore::open_uncached(const std::st
 Result<std::vector<DirectoryEntry>> StagedStore::list(const std::string& folder) {
   const std::lock_guard lock(mutex_);
   std::vector<DirectoryEntry> entries = TRY(local_.list(folder));
-  if (!is_container(folder)) return entries;
+  if (!is_container(folder) && !is_leaf_object(folder)) return entries;
   std::map<std::string, uint64_t> sizes;
   for (const DirectoryEntry& entry : entries) sizes[entry.name] = entry.size;
-  for (const auto& [name, size] : sent_) sizes[name.substr(folder.size() + 1)] = size;
+  for (const auto& [name, size] : sent_) {
+    if (name.starts_with(folder)) sizes[name.substr(folder.size() + 1)] = size;
+  }
   entries.clear();
   for (const auto& [name, size] : sizes) entries.push_back({name, size});
   return entries;
@@ -77,7 +87,7 @@ Result<std::vector<DirectoryEntry>> StagedStore::list(const std::string& folder)
 
 Status StagedStore::remove(const std::string& name) {
   TRY(local_.remove(name));
-  if (!is_container(name)) return {};
+  if (!is_container(name) && !is_leaf_object(name)) return {};
   const std::lock_guard lock(mutex_);
   open_.erase(name);
   sent_.erase(name);
@@ -90,7 +100,7 @@ Status StagedStore::mark_sent(const Container& container) {
   {
     const std::lock_guard lock(mutex_);
     sent_[name] = container.stored_bytes;
-    if (local_.open(name).failed_with(ENOENT)) return {};
+    if (is_leaf_object(name) || local_.open(name).failed_with(ENOENT)) return {};
   }
   TRY(local_.remove(name));
   const std::lock_guard lock(mutex_);
@@ -98,13 +108,15 @@ Status StagedStore::mark_sent(const Container& container) {
   return {};
 }
 
+bool StagedStore::was_sent(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return sent_.contains(name);
+}
+
 Status StagedStore::doom_leftovers() {
   std::set<std::string> leftovers;
-  for (const DirectoryEntry& object : TRY(remote_->list(container_format::kFolder))) {
-    if (container_format::parse_name(object.name)) {
-      leftovers.insert(container_format::kFolder + "/" + object.name);
-    }
-  }
+  for (const auto& [name, bytes] : TRY(list_objects(*remote_)))
+    leftovers.insert(container_format::object_name(name));
   const std::lock_guard lock(mutex_);
   for (const auto& [name, size] : sent_) {
     if (leftovers.erase(name) > 0) continue;

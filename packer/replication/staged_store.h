@@ -10,8 +10,9 @@
 namespace packfs {
 
 // What the writer of a remote store sees. All is written to the state directory, so that no commit
-// waits for the network. The timeline stays there; a container leaves once it has been sent, and is
-// then read from the remote store. Only reading such a container needs the network. Thread-safe.
+// waits for the network. The timeline and the leaves stay there; a container leaves once it has
+// been sent, and is then read from the remote store. Only reading such a container needs the
+// network. Thread-safe.
 class StagedStore final : public ObjectStore {
  public:
   using Moment = std::chrono::steady_clock::time_point;
@@ -37,6 +38,7 @@ class StagedStore final : public ObjectStore {
   // Lets a container go from the state directory, if it is there: a commit at the remote store has
   // it.
   Status mark_sent(const Container& container);
+  bool was_sent(const std::string& name) const;
   // Dooms what the remote store has and nothing here knows, unless it lacks one that was sent.
   Status doom_leftovers();
   std::vector<std::string> doomed_by(Moment moment) const;

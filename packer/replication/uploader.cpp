@@ -32,7 +32,8 @@ Status Uploader::survey(const Timeline& timeline) {
                 backend_.remote().url(), backend_.directory().path());
   }
   // Servers may let a writer do all but this.
-  for (const std::string& folder : {container_format::kFolder, run_format::kFolder}) {
+  for (const std::string& folder :
+       {container_format::kFolder, container_format::kLeafFolder, run_format::kFolder}) {
     log_failure(remote.remove_unfinished(folder));
   }
   return backend_.objects().doom_leftovers();
@@ -41,8 +42,9 @@ Status Uploader::survey(const Timeline& timeline) {
 Status Uploader::send_commits(const State& state) {
   ObjectStore& remote = backend_.objects().remote();
   std::vector<Container> sent;
-  for (const Container& container : TRY(all_records<Container>(state, keys::kContainers))) {
+  for (const Container& container : TRY(all_objects(state))) {
     const std::string name = container_format::object_name(container);
+    if (holds_leaves(container.id) && backend_.objects().was_sent(name)) continue;
     const auto staged = backend_.objects().local().open(name);
     if (staged.failed_with(ENOENT)) continue;
     const Status there = check_container(remote, container, /*data=*/false);

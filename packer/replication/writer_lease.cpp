@@ -8,6 +8,7 @@
 #include "base/logging.h"
 #include "base/random.h"
 #include "packer/engine/storage/log.h"
+#include "packer/engine/storage/object_listing.h"
 #include "packer/format/container_format.h"
 #include "packer/objects/local_store.h"
 #include "packer/objects/remote/connect.h"
@@ -57,6 +58,12 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, R
     TRY(directory.clear_state());
     LocalStore local(directory.disk(), directory.path());
     TRY(mirror_timeline(timeline, local, /*in_use=*/false));
+    for (const Container& object : TRY(all_records<Container>(timeline, keys::kLeafObjects))) {
+      const std::string name = container_format::object_name(object);
+      // One that is missing costs only its own files.
+      if (const auto sent = store.open_uncached(name); !sent.failed_with(ENOENT))
+        TRY(copy_object(*TRY(sent), local, name));
+    }
     return {};
   }));
   TRY(Log::create(directory.disk(), directory.log_path()));
@@ -74,10 +81,9 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
   const Head head = TRY(load_head(timeline));
   own.sent_commit = head.commit.number;
   // A copy that was interrupted leaves containers with ids that no commit has taken.
-  for (const DirectoryEntry& object : TRY(store.list(container_format::kFolder))) {
-    const auto name = container_format::parse_name(object.name);
-    if (name && name->id >= head.next_container)
-      own.record.first_id = std::max(own.record.first_id, name->id + 1);
+  for (const auto& [name, bytes] : TRY(list_objects(store))) {
+    if (const uint64_t number = name.id & ~kHoldsLeaves; number >= head.next_container)
+      own.record.first_id = std::max(own.record.first_id, number + 1);
   }
   if (takes_over) store.set_epoch(own.record.number);
   if (takes_over || head.commit.number == 0) {

@@ -1,6 +1,7 @@
 #include "packer/transfer/copy.h"
 
 #include "packer/engine/storage/container_check.h"
+#include "packer/engine/storage/object_listing.h"
 #include "packer/replication/mirror.h"
 #include "packer/replication/open.h"
 #include "packer/replication/remote_store.h"
@@ -27,17 +28,15 @@ class Copier {
   Status run(Volume& source) {
     const State::Pointer state = source.committed().state();
     const auto held = TRY(containers_held(state->timeline()));
-    TRY(store_.remove_unfinished(container_format::kFolder));
+    TRY(remove_unfinished_objects(store_));
     TRY(store_.remove_unfinished(run_format::kFolder));
 
     std::map<std::string, uint64_t> others;
-    for (const DirectoryEntry& object : TRY(store_.list(container_format::kFolder))) {
-      if (container_format::parse_name(object.name))
-        others[container_format::kFolder + "/" + object.name] = object.size;
-    }
+    for (const auto& [name, bytes] : TRY(list_objects(store_)))
+      others[container_format::object_name(name)] = bytes;
     std::vector<Container> lacking;
     uint64_t total = report_.bytes;
-    for (const Container& container : TRY(all_records<Container>(*state, keys::kContainers))) {
+    for (const Container& container : TRY(all_objects(*state))) {
       const std::string name = container_format::object_name(container);
       const auto known = held.find(name);
       if (known != held.end() && known->second != container.seek_table_hash) return diverged();
@@ -96,7 +95,7 @@ class Copier {
     }
     const Timeline timeline =
         TRY(Timeline::open(store_, last->store_id, std::make_shared<RunCache>(kMiB)));
-    for (const Container& container : TRY(all_records<Container>(timeline, keys::kContainers))) {
+    for (const Container& container : TRY(all_objects(timeline))) {
       held[container_format::object_name(container)] = container.seek_table_hash;
     }
     return held;
@@ -122,7 +121,7 @@ class Copier {
     const Status arrived = check_container(store_, container, /*data=*/true);
     if (arrived.failed_with(kDamaged)) TRY(check_source(source, container));
     TRY(arrived);
-    ++report_.containers;
+    if (!holds_leaves(container.id)) ++report_.containers;
     report_.bytes += container.stored_bytes;
     return {};
   }

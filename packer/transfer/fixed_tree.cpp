@@ -1,5 +1,7 @@
 #include "packer/transfer/fixed_tree.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "index/tree/keys.h"
 
@@ -47,16 +49,9 @@ Result<FixedTree::Found> FixedTree::find(const std::string& path, bool follow_la
   return found;
 }
 
-Result<std::vector<Entry>> FixedTree::list_by_name(Ino directory, std::string_view after,
-                                                   size_t limit) const {
-  std::vector<Entry> entries;
-  TRY(view_.table()->scan(keys::parts(directory, keys::Part::kName),
-                          keys::name(directory, after) + '\0',
-                          [&](std::string_view key, std::string_view value) -> Result<bool> {
-                            const std::string_view name = keys::parse_tree(key).name();
-                            entries.push_back(TRY(decode_name(name, unstamp(value).body)));
-                            return entries.size() < limit;
-                          }));
+Result<std::vector<Entry>> FixedTree::list_by_name(Ino directory) const {
+  std::vector<Entry> entries = TRY(tree().list(directory, 0, SIZE_MAX));
+  std::ranges::sort(entries, {}, &Entry::name);
   return entries;
 }
 

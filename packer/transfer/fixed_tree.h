@@ -18,9 +18,8 @@ class FixedTree {
   // Follows the symbolic links that stay within the tree, the last name's only if `follow_last`.
   Result<Found> find(const std::string& path, bool follow_last) const;
 
-  // Up to `limit` entries with names above `after`, in byte order.
-  Result<std::vector<Entry>> list_by_name(Ino directory, std::string_view after,
-                                          size_t limit) const;
+  // In byte order.
+  Result<std::vector<Entry>> list_by_name(Ino directory) const;
 
   Result<std::string> read(const Inode& file, uint64_t offset, uint64_t count) const {
     return reader_->read(view_, file.ino, offset, count);

@@ -5,12 +5,14 @@
 #include "index/tree/tree_builder.h"
 #include "index/tree/tree_editor.h"
 #include "packer/transfer/item_comparison.h"
+#include "packer/transfer/new_files.h"
 
 namespace packfs {
 namespace {
 
-// Bounds the memory of a commit, and the time that other writers wait for it.
+// These bound the memory of a commit, and the time that other writers wait for it.
 constexpr uint64_t kCommitMemoryBytes = 16 * kMiB;
+constexpr size_t kNewFilesPerCommit = 131'072;
 
 template <class ArrivalType>
 auto fields_of(ArrivalType& arrival) {
@@ -19,14 +21,60 @@ auto fields_of(ArrivalType& arrival) {
                   item.device, item.target, item.link_to, arrival.extents, arrival.same_bytes_as);
 }
 
+struct Use {
+  const PackedContainer* container;
+  const PackedContent* packed;
+};
+
+// Ids rise from each content to the next, through all containers.
+Use find_content(const Batch& batch, ContentId id) {
+  const PackedContainer& container = **std::ranges::partition_point(
+      batch.containers, [&](const auto& each) { return each->record.last_content < id; });
+  return {&container, &*std::ranges::lower_bound(container.contents, id, {}, &PackedContent::id)};
+}
+
 // Puts arrivals into one commit.
 class ImportCommitter {
  public:
   ImportCommitter(Overlay& overlay, Time time, Existing rule, InodeSet& taken, Placed& placed)
-      : tree_(overlay), builder_(overlay, time), rule_(rule), taken_(taken), placed_(placed) {}
+      : tree_(overlay),
+        builder_(overlay, time),
+        new_files_(overlay, time),
+        rule_(rule),
+        taken_(taken),
+        placed_(placed) {}
+
+  NewFiles& new_files() { return new_files_; }
+
+  // Whether `put` could need to see one of the new files, which only the next commit can.
+  Result<bool> touches_new_files(const Item& item) {
+    if (new_files_.files().empty()) return false;
+    if (item.link_to) return true;
+    const std::string_view parent = directory_of(item.path);
+    if (directory_ && parent == directory_path_)
+      return new_files_.has(directory_->ino, base_name(item.path));
+    const Lookup::Reached reached = TRY(builder_.follow(parent));
+    const auto rest = split(std::string_view(item.path).substr(reached.bytes), '/');
+    return !rest.empty() && new_files_.has(reached.directory, rest.front());
+  }
+
+  // Returns false unless it is a plain file with a new name, which has become one of the new files.
+  Result<bool> put_new_file(const Arrival& arrival, const Use& use) {
+    const Item& item = arrival.item;
+    if (!S_ISREG(item.mode) || !item.xattrs.empty() || item.size != use.packed->content.size ||
+        !TRY(enter_directory(directory_of(item.path))))
+      return false;
+    const auto ino = TRY(new_files_.add(directory_->ino, item, *use.packed));
+    if (!ino) return false;
+    taken_.add(*ino);
+    ++placed_.report.created;
+    placed_.report.bytes += item.size;
+    return true;
+  }
 
   // Returns whether its contents are in the tree now.
   Result<bool> put(const Arrival& arrival) {
+    new_files_.settle();
     const Item& item = arrival.item;
     std::optional<Inode> linked;
     if (item.link_to) {
@@ -78,6 +126,7 @@ class ImportCommitter {
 
   // A directory of the source keeps its mtime, though it gains entries.
   Status leave_directory() {
+    new_files_.settle();
     const auto left = std::exchange(directory_, std::nullopt);
     if (left && taken_.contains(left->ino) && TRY(tree_.inode(left->ino)).mtime != left->mtime) {
       TRY(builder_.apply(change::SetAttributes{.ino = left->ino, .mtime = left->mtime}));
@@ -140,24 +189,13 @@ class ImportCommitter {
 
   TreeEditor tree_;
   TreeBuilder builder_;
+  NewFiles new_files_;
   const Existing rule_;
   InodeSet& taken_;
   Placed& placed_;
   std::optional<Inode> directory_;  // as it was when entered
   std::string directory_path_;
 };
-
-struct Use {
-  const PackedContainer* container;
-  const PackedContent* packed;
-};
-
-// Ids rise from each content to the next, through all containers.
-Use find_content(const Batch& batch, ContentId id) {
-  const PackedContainer& container = **std::ranges::partition_point(
-      batch.containers, [&](const auto& each) { return each->record.last_content < id; });
-  return {&container, &*std::ranges::lower_bound(container.contents, id, {}, &PackedContent::id)};
-}
 
 Status read_back(WritableVolume& volume, std::span<const Use> uses) {
   const State::Pointer state = volume.state();
@@ -214,25 +252,48 @@ Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
 
 Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& options,
              InodeSet& taken, Placed& placed) {
+  // Given up at the first item that needs one of them, so that such items do not cost a commit
+  // each.
+  bool by_new_files = volume.settings().makes_leaves();
   for (Decoder in(batch.arrivals); !in.rest().empty();) {
     Placed with_this_commit = placed;
-    std::vector<Use> uses;
+    std::vector<Use> uses, row_uses;
+    std::vector<std::pair<Ino, LeafFile>> new_files;
     const auto edit = [&](Overlay& overlay, Time time) -> Status {
       ImportCommitter committer(overlay, time, options.existing, taken, with_this_commit);
-      while (!in.rest().empty() && overlay.memory_bytes() < kCommitMemoryBytes) {
-        const Arrival arrival = Arrival::decode_from(in);
+      auto& files = committer.new_files().files();
+      while (!in.rest().empty() && overlay.memory_bytes() < kCommitMemoryBytes &&
+             files.size() < kNewFilesPerCommit) {
+        Decoder after = in;
+        const Arrival arrival = Arrival::decode_from(after);
+        if (TRY(committer.touches_new_files(arrival.item))) {
+          by_new_files = false;
+          break;
+        }
+        in = after;
+        if (by_new_files && arrival.extents.size() == 1) {
+          const Use use = find_content(batch, arrival.extents[0].content);
+          if (TRY(committer.put_new_file(arrival, use))) {
+            uses.push_back(use);
+            continue;
+          }
+        }
         if (!TRY(committer.put(arrival))) continue;
         for (const Extent& extent : arrival.extents)
-          uses.push_back(find_content(batch, extent.content));
+          row_uses.push_back(uses.emplace_back(find_content(batch, extent.content)));
       }
-      return committer.leave_directory();
+      TRY(committer.leave_directory());
+      new_files = std::move(files);
+      return {};
     };
     const auto add_contents = [&](CommitBuilder& commit) -> Status {
       const PackedContainer* last = nullptr;
       for (const Use& use : uses) {
         if (std::exchange(last, use.container) != use.container) TRY(commit.add(last->record));
-        commit.add(*use.packed);
       }
+      for (const Use& use : row_uses) commit.add(*use.packed);
+      for (auto& [directory, file] : std::exchange(new_files, {}))
+        commit.add(directory, std::move(file));
       return {};
     };
     TRY(volume.bulk_editor().commit(CommitKind::kImport, edit, add_contents));

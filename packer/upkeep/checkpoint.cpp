@@ -40,7 +40,7 @@ Status write_checkpoint(WritableVolume& volume, const Progress& progress) {
       TRY(written);
     } else {
       log_error(written.error().message + "; writing a checkpoint from the index");
-      TRY(replace_runs(volume, merged_identity(runs), *state->seek({}, {}), progress));
+      TRY(replace_runs(volume, merged_identity(runs), *state->rows().seek({}, {}), progress));
     }
   }
   std::shared_ptr<Index> index;

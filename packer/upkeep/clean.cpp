@@ -5,6 +5,7 @@
 #include "packer/engine/deferred_feed.h"
 #include "packer/format/feed_format.h"
 #include "packer/upkeep/checkpoint.h"
+#include "packer/upkeep/leaf_upkeep.h"
 
 namespace packfs {
 namespace {
@@ -22,7 +23,7 @@ class Cleaner {
     const State::Pointer state = volume_.state();
     oldest_ = TRY(oldest_wanted(*state, retention, volume_.now()));
     const std::set<CommitNumber> snapshots = TRY(protected_commits(*state));
-    TRY(state->scan(keys::kHistory, [&](auto key, auto value) -> Result<bool> {
+    TRY(state->leaves().scan_all(keys::kHistory, [&](auto key, auto value) -> Status {
       const keys::HistoryKey past = keys::parse_history(key);
       const auto snapshot = snapshots.lower_bound(unstamp(value).born);
       if (past.ended <= oldest_ && (snapshot == snapshots.end() || *snapshot >= past.ended)) {
@@ -30,8 +31,7 @@ class Cleaner {
         TRY(count_bytes(*state, TRY(extent_in_record(past.tree_key, value))));
         TRY(drop(key));
       }
-      TRY(progress("cleaning", report_.bytes, 0));
-      return true;
+      return progress("cleaning", report_.bytes, 0);
     }));
     const uint64_t feed_blocks = TRY(drop_old_feed(*state));
     std::vector<std::string> stale;
@@ -44,6 +44,7 @@ class Cleaner {
       for (const std::string& key : stale) TRY(drop(key));
       TRY(commit());
     }
+    if (committer_ != nullptr) TRY(drop_empty_leaves(volume_, *committer_));
     return report_;
   }
 

@@ -4,6 +4,7 @@
 
 #include "packer/engine/deferred_feed.h"
 #include "packer/upkeep/checkpoint.h"
+#include "packer/upkeep/leaf_upkeep.h"
 
 namespace packfs {
 namespace {
@@ -132,6 +133,8 @@ Result<RepackReport> compact(WritableVolume& volume, const CompactOptions& optio
       return plan_eagerly(volume, touched, options.archive);
     }));
   }
+  TRY(fold_into_leaves(volume, {.thorough = options.full}, progress));
+  TRY(repack_leaves(volume, /*eager=*/true, progress));
   TRY(options.full ? write_checkpoint(volume, progress) : merge_timeline(volume, progress));
   return report;
 }

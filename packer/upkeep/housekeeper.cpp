@@ -8,6 +8,7 @@
 #include "packer/history/expire.h"
 #include "packer/upkeep/checkpoint.h"
 #include "packer/upkeep/clean.h"
+#include "packer/upkeep/leaf_upkeep.h"
 
 namespace packfs {
 namespace {
@@ -30,7 +31,9 @@ int64_t pause_after(std::chrono::steady_clock::time_point started) {
 Housekeeper::Housekeeper(WritableVolume& volume)
     : volume_(volume),
       settled_seconds_(volume.now().seconds),
-      folded_commit_(volume.state()->commit()) {}
+      folded_commit_(volume.state()->commit()),
+      tended_seconds_(volume.now().seconds),
+      tended_commit_(folded_commit_) {}
 
 bool Housekeeper::may_repack() const {
   const Settings settings = volume_.settings();
@@ -46,13 +49,14 @@ bool Housekeeper::may_repack() const {
 Status Housekeeper::run(const Progress& progress) {
   const auto lock = TRY(volume_.maintainer().take(progress));
   // One step that fails, for want of space say, must not keep the others from making room.
-  const std::array<Status, 7> steps{
+  const std::array<Status, 8> steps{
       volume_.tidy(progress),
       complete_feed(volume_.committed(), volume_.committer(), progress),
       expire_if_due(progress),
       clean_if_due(progress),
       merge_timeline(volume_, progress),
       repack_if_due(progress),
+      tend_leaves_if_due(progress),
       merge_timeline(volume_, progress)};
   for (const Status& step : steps) TRY(step);
   return {};
@@ -107,6 +111,22 @@ Status Housekeeper::clean_if_due(const Progress& progress) {
   }
   cleaned_seconds_ = started;
   clean_pause_seconds_ = cleaned.records > 0 ? 0 : pause_after(timer);
+  return {};
+}
+
+// Rows are folded once a whole period has passed without a change to them.
+Status Housekeeper::tend_leaves_if_due(const Progress& progress) {
+  const int64_t now = volume_.now().seconds;
+  const CommitNumber commit = volume_.state()->commit();
+  if (!may_repack() || volume_.space().is_low() || quiet_commit_ == commit ||
+      std::abs(now - tended_seconds_) < std::max(kLongestWaitSeconds, tend_pause_seconds_))
+    return {};
+  const auto timer = std::chrono::steady_clock::now();
+  tended_seconds_ = now;
+  TRY(fold_into_leaves(volume_, {.quiet_until = tended_commit_}, progress));
+  TRY(repack_leaves(volume_, /*eager=*/false, progress));
+  quiet_commit_ = std::exchange(tended_commit_, commit);
+  tend_pause_seconds_ = pause_after(timer);
   return {};
 }
 

@@ -26,6 +26,7 @@ class Housekeeper {
   Status expire_if_due(const Progress& progress);
   Status clean_if_due(const Progress& progress);
   Status repack_if_due(const Progress& progress);
+  Status tend_leaves_if_due(const Progress& progress);
   Result<std::vector<Ino>> changed_large_files(const State& state) const;
 
   WritableVolume& volume_;
@@ -36,6 +37,10 @@ class Housekeeper {
   int64_t settled_seconds_;
   CommitNumber folded_commit_;
   std::string planned_for_;  // all that the last plan went by
+  int64_t tended_seconds_;
+  int64_t tend_pause_seconds_ = 0;
+  CommitNumber tended_commit_;     // the newest when the leaves were last tended
+  CommitNumber quiet_commit_ = 0;  // the rows up to it were folded then
 };
 
 }  // namespace packfs

@@ -50,15 +50,11 @@ class Job {
     for (const Container& input : inputs) ids.insert(input.id);
     ContentId next = 0;
     for (const Container& input : inputs) {
-      const auto visit = [&](std::string_view key, std::string_view value) -> Result<bool> {
-        const ContentId id = keys::number_after(keys::kContents, key);
-        if (id > input.last_content) return false;
-        const Content content = TRY(decode<Content>(value));
-        if (ids.contains(content.container)) TRY(add_item(id, content));
-        return true;
-      };
-      TRY(repacker_.state().scan(keys::kContents, content_key(std::max(next, input.first_content)),
-                                 visit));
+      TRY(repacker_.state().leaves().scan_contents(
+          std::max(next, input.first_content), input.last_content,
+          [&](ContentId id, const Content& content) {
+            return ids.contains(content.container) ? add_item(id, content) : Status();
+          }));
       next = std::max(next, input.last_content + 1);
     }
     return {};

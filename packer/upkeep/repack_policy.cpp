@@ -17,6 +17,14 @@ uint64_t needed(const Container& container) {
   return container.bytes_for(container.needed_weight());
 }
 
+// Repacking takes memory for each file, and a block could hold many millions of tiny ones. They
+// show in a weight that is far above the stored size. This is 0 for any other container.
+uint64_t tiny_files_in(const Container& container) {
+  return container.weight > 16 * container.stored_bytes
+             ? container.needed_weight() / Content().weight()
+             : 0;
+}
+
 uint64_t total_needed(const Containers& containers) {
   uint64_t total = 0;
   for (const Container& container : containers) total += needed(container);
@@ -110,15 +118,18 @@ class GroupPlanner {
     const uint64_t enough = kBlocksPerJob * settings_.block_bytes;
     uint64_t left = total_needed(inputs);
     uint64_t bytes = 0;
+    uint64_t files = 0;
     for (const Container& input : inputs) {
       // A short remainder joins the last job rather than become a small container.
       if (&input == inputs.data() || jobs_.back().inputs.size() == kMostInputs ||
-          (bytes >= enough && left >= enough) || bytes + needed(input) > situation_.room_bytes) {
+          (bytes >= enough && left >= enough) || files >= kBlocksPerJob * kMostContents ||
+          bytes + needed(input) > situation_.room_bytes) {
         jobs_.push_back({reason, {}, archived_ || reason == Reason::kArchive});
-        bytes = 0;
+        bytes = files = 0;
       }
       jobs_.back().inputs.push_back(input);
       bytes += needed(input);
+      files += tiny_files_in(input);
       left -= needed(input);
     }
   }
@@ -145,7 +156,7 @@ uint64_t containers_for(uint64_t stored_bytes, uint64_t block_bytes) {
 }
 
 bool is_small(const Container& container, uint64_t block_bytes) {
-  return 3 * needed(container) < 2 * block_bytes;
+  return 3 * needed(container) < 2 * block_bytes && 3 * tiny_files_in(container) < kMostContents;
 }
 
 std::vector<RepackJob> plan_repack(std::span<const Container> containers, const Settings& settings,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "packer/engine/storage/object_listing.h"
+
 namespace packfs {
 
 Result<Usage> recorded_usage(Volume& volume) {
@@ -29,10 +31,9 @@ Result<Usage> measure_usage(Volume& volume) {
   Usage usage = TRY(recorded_usage(volume));
   const uint64_t recorded_bytes = usage.stored_bytes();
   uint64_t listed_bytes = 0;
-  for (const DirectoryEntry& object :
-       TRY(volume.committed().store().list(container_format::kFolder))) {
+  for (const auto& [name, bytes] : TRY(list_objects(volume.committed().store()))) {
     ++usage.backend_objects;
-    listed_bytes += object.size;
+    (holds_leaves(name.id) ? usage.leaf_bytes : listed_bytes) += bytes;
   }
   // Retired containers that a reader still pins.
   usage.dead_bytes += listed_bytes - std::min(listed_bytes, recorded_bytes);

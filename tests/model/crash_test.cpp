@@ -7,12 +7,10 @@ namespace packfs::model {
 namespace {
 
 constexpr std::string_view kWorkload =
-    "mkdir create create sync create symlink seal write link sync rename create write seal "
+    "mkdir create create-many sync create symlink seal write link sync rename create write seal "
     "remove truncate create sync write seal snapshot switch-history create keep-house write sync "
-    "compact "
-    "remove "
-    "write "
-    "clean create sync write compact-full punch sync xattr restart create sync";
+    "compact remove write clean create sync write compact-full punch sync xattr restart create "
+    "sync";
 
 // Returns whether the disk crashed.
 bool until_crash(Model& model, uint64_t operations, const std::function<void()>& work) {

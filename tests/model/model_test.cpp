@@ -19,6 +19,7 @@ Overrides random_settings(uint64_t seed) {
                          {"seal-size", dice.one_in(3) ? "16K" : "1M"},
                          {"archive-age", dice.one_in(3) ? "1h" : "0"},
                          {"partition-depth", dice.one_in(4) ? "1" : "0"},
+                         {"leaf-files", dice.among(std::array{"0", "2", "4", "4", "8", "8"})},
                          {"merge-commits", dice.one_in(2) ? "3" : "0"}});
 }
 

@@ -5,6 +5,7 @@
 #include "packer/upkeep/checkpoint.h"
 #include "packer/upkeep/clean.h"
 #include "packer/upkeep/housekeeper.h"
+#include "packer/upkeep/leaf_upkeep.h"
 #include "tests/model/history_operations.h"
 #include "tests/model/transfer_operations.h"
 
@@ -67,6 +68,18 @@ void create(Model& model, Dice& dice) {
   model.change(made);
   const Ino ino = model.tree().find(made.parent, made.name);
   if (kType == S_IFREG && ino != 0 && !dice.one_in(5)) write_to(model, dice, ino, 0);
+}
+
+// Enough small files in one directory for a leaf or two, so that every other operation meets those.
+void create_many(Model& model, Dice& dice) {
+  const Ino parent = pick(model, dice, S_IFDIR);
+  for (uint64_t left = 2 + dice.below(7); left > 0; --left) {
+    const std::string new_name = dice.one_in(8) ? name(dice) : fmt::format("f{}", dice.below(40));
+    model.change(change::Create{parent, new_name, S_IFREG | 0644});
+    const Ino ino = model.tree().find(parent, new_name);
+    const std::string data = noise(dice.below(300), dice.below(UINT64_MAX));
+    if (ino != 0 && !data.empty()) model.change(change::Write{ino, {0, data.size()}}, data);
+  }
 }
 
 void hard_link(Model& model, Dice& dice) {
@@ -186,6 +199,12 @@ void clean_history(Model& model, Dice& dice) {
   must(clean(model.volume(), retention, meddler(model, dice)));
 }
 
+void fold_leaves(Model& model, Dice& dice) {
+  const Progress progress = meddler(model, dice);
+  must(fold_into_leaves(model.volume(), {.thorough = dice.one_in(2)}, progress));
+  must(repack_leaves(model.volume(), dice.one_in(2), progress));
+}
+
 void checkpoint(Model& model, Dice& /*dice*/) {
   must(write_checkpoint(model.volume(), no_progress));
 }
@@ -228,6 +247,7 @@ void crash_in_upkeep(Model& model, Dice& dice) {
 
 constexpr auto kOperations = std::to_array<Operation>({
     {"create", kChange, 24, create<S_IFREG>},
+    {"create-many", kChange, 10, create_many},
     {"mkdir", kChange, 8, create<S_IFDIR>},
     {"symlink", kChange, 2, create<S_IFLNK>},
     {"mknod", kChange, 1, create<S_IFCHR>},
@@ -261,6 +281,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"compact-full-archive", kUpkeep, 1, compact_store<true, true>},
     {"compact-folder", kUpkeep, 3, compact_folder},
     {"clean", kUpkeep, 3, clean_history},
+    {"fold-leaves", kUpkeep, 6, fold_leaves},
     {"checkpoint", kUpkeep, 1, checkpoint},
     {"keep-house", kUpkeep, 8, keep_house},
     {"restart", kRestart, 1, restart},

@@ -7,15 +7,18 @@
 namespace packfs::model {
 
 void import_file(Model& model, Dice& dice) {
-  const std::string path =
-      join_path(dice.among(model.tree().directories()).first, dice.one_in(2) ? "a" : "imported");
+  const std::string directory = dice.among(model.tree().directories()).first;
   Paths expected = paths_of(model.tree());
-  if (expected.contains(path) && S_ISDIR(expected[path].mode)) return;
-  const std::string bytes =
-      noise(1 + dice.below(dice.one_in(2) ? 500 : 40'000), dice.below(UINT64_MAX));
-  expected[path] = {.mode = S_IFREG | 0644, .bytes = bytes};
+  std::map<std::string, std::string> files;
+  for (uint64_t left = dice.one_in(2) ? 1 : 8; left > 0; --left) {
+    const std::string path =
+        join_path(directory, dice.one_in(4) ? "a" : fmt::format("f{}", dice.below(40)));
+    if (expected.contains(path) && S_ISDIR(expected[path].mode)) return;
+    files[path] = noise(1 + dice.below(dice.one_in(4) ? 40'000 : 500), dice.below(UINT64_MAX));
+    expected[path] = {.mode = S_IFREG | 0644, .bytes = files[path]};
+  }
   model.commit_changes(expected, [&]() -> Status {
-    TRY(import_files(model.volume(), {{path, bytes}}));
+    TRY(import_files(model.volume(), files));
     return {};
   });
 }

@@ -27,7 +27,8 @@ Overrides small_settings(const Overrides& more) {
                      {"small-file", "8K"},   {"merge-count", "3"},
                      {"fold-extents", "4"},  {"partition-size", "8K"},
                      {"archive-level", "4"}, {"archive-frame-size", "16K"},
-                     {"cache-size", "4M"},   {"keep", "0"}};
+                     {"cache-size", "4M"},   {"keep", "0"},
+                     {"leaf-files", "4"}};
   settings.insert(settings.end(), more.begin(), more.end());
   return settings;
 }

@@ -82,31 +82,25 @@ class Lister {
   struct Level {
     Ino ino;
     size_t path_bytes;
-    std::vector<Entry> page;
+    std::vector<Entry> entries;
     size_t next = 0;
   };
 
   Status list_below(Ino top, std::string path) {
-    constexpr size_t kPageEntries = 1024;
-    std::vector<Level> levels{{top, path.size(), TRY(source_.list_by_name(top, "", kPageEntries))}};
+    std::vector<Level> levels{{top, path.size(), TRY(source_.list_by_name(top))}};
     while (!levels.empty()) {
       Level& level = levels.back();
-      if (level.next == kPageEntries) {
-        level.page = TRY(source_.list_by_name(level.ino, level.page.back().name, kPageEntries));
-        level.next = 0;
-      }
-      if (level.next == level.page.size()) {
+      if (level.next == level.entries.size()) {
         levels.pop_back();
         continue;
       }
-      const Entry& entry = level.page[level.next++];
+      const Entry& entry = level.entries[level.next++];
       path = join_path(std::string_view(path).substr(0, level.path_bytes), entry.name);
       Inode inode;
       if (long_ || json_ || recursive_) inode = TRY(source_.tree().child(level.ino, entry));
       TRY(show(path, recursive_ ? path : entry.name, inode));
       if (recursive_ && inode.is_directory()) {
-        levels.push_back(
-            {inode.ino, path.size(), TRY(source_.list_by_name(inode.ino, "", kPageEntries))});
+        levels.push_back({inode.ino, path.size(), TRY(source_.list_by_name(inode.ino))});
       }
     }
     return {};

@@ -31,6 +31,7 @@ Json as_json(const Usage& usage) {
                            .number("history_bytes", usage.history_bytes)
                            .number("log_bytes", usage.log_bytes)
                            .number("index_bytes", usage.index_bytes)
+                           .number("leaf_bytes", usage.leaf_bytes)
                            .number("timeline_bytes", usage.timeline_bytes));
   std::vector<Json> fill;
   for (const uint64_t count : usage.containers_by_quarter) {
@@ -61,6 +62,7 @@ std::string as_text(const Usage& usage) {
   space("  history", usage.history_bytes, "'packfs clean --keep 0', or deleting snapshots");
   space("  log", usage.log_bytes, usage.unsealed_bytes > 0 ? "'packfs flush'" : "");
   space("  index", usage.index_bytes);
+  space("  leaves", usage.leaf_bytes);
   space("  timeline", usage.timeline_bytes);
   row("containers",
       fmt::format("{}, of up to {}", usage.containers, format_size(usage.block_bytes)));

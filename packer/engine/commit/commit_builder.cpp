@@ -47,6 +47,14 @@ void CommitBuilder::add(const PackedContent& packed) {
   head_.commit.bytes += packed.content.size;
 }
 
+void CommitBuilder::add(Ino directory, LeafFile file) {
+  file.named = file.changed = head_.commit.number;
+  ++head_.commit.files;
+  head_.commit.bytes += file.size;
+  new_files_weight_[file.container] += Content{.size = file.size}.weight();
+  new_files_[directory].push_back(std::move(file));
+}
+
 Status CommitBuilder::move(const PackedContent& packed) {
   const auto old = TRY(find_record<Content>(overlay_, content_key(packed.id)));
   if (!old) return {};
@@ -131,6 +139,8 @@ Status CommitBuilder::finish_contents() {
     if (!touched.contains(id)) touched[id] = TRY(load_container(*base_, id));
     return content.references > 0 ? &touched[id].live_weight : &touched[id].history_weight;
   };
+  for (const auto& [id, weight] : new_files_weight_)
+    *TRY(share({.container = id, .references = 1})) += weight;
   TRY(settle_edits(overlay_, keys::kContents, [&](auto& key, auto& value) -> Result<bool> {
     const bool is_new = keys::number_after(keys::kContents, key) >= base_->head().next_content;
     const auto old = is_new ? std::nullopt : TRY(find_record<Content>(*base_, key));

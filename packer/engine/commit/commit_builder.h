@@ -1,8 +1,12 @@
 #pragma once
 
+#include <map>
+
 #include "index/table/overlay.h"
 #include "packer/engine/commit/packer.h"
 #include "packer/engine/commit/state.h"
+#include "packer/engine/leaves/leaf_editor.h"
+#include "packer/format/feed_format.h"
 
 namespace packfs {
 
@@ -16,7 +20,7 @@ class CommitBuilder {
   Overlay& overlay() { return overlay_; }
   Head& head() { return head_; }
 
-  bool is_empty() const { return overlay_.edits().empty(); }
+  bool is_empty() const { return overlay_.edits().empty() && !leaf_edit_; }
   // Makes it a commit even if nothing else changes.
   void force() { overlay_.put(std::string(keys::kHead), encode(head_)); }
   // Adds a container, unless it is there.
@@ -28,10 +32,28 @@ class CommitBuilder {
   // Gives a content its new place, unless it has died since it was copied.
   Status move(const PackedContent& packed);
 
+  // Adds a new file, with its content, at far less cost than its rows. Its numbers must be above
+  // those of the directory's other new files, and nothing sees it until it is published. The caller
+  // counts it in its directory and in the totals, and adds its container.
+  void add(Ino directory, LeafFile file);
+  const std::map<Ino, LeafFiles>& new_files() const { return new_files_; }
+
+  // For work on the leaves themselves, which is done last and must leave the tree as it is.
+  using LeafEdit = std::function<Status(LeafEditor&)>;
+  LeafEdit& leaf_edit() { return leaf_edit_; }
+
+  // The feed, until it is known which files are in leaves: see feed_writer.h.
+  struct Feed {
+    TreeChanges changes;
+    bool deferred = false;
+    std::vector<std::pair<Event, Ino>> events;
+  };
+  std::optional<Feed>& feed() { return feed_; }
+
   // Stamps the tree's new records, moves the old ones to history if `keep_history` or a snapshot
   // wants them, counts references, and retires the containers that nothing needs.
   Status finish(bool keep_history);
-  const std::vector<Container>& retired() const { return retired_; }
+  std::vector<Container>& retired() { return retired_; }
 
  private:
   Status finish_tree(bool keep_history);
@@ -42,6 +64,10 @@ class CommitBuilder {
   State::Pointer base_;
   Overlay overlay_;
   Head head_;
+  std::map<Ino, LeafFiles> new_files_;
+  std::map<ContainerId, uint64_t> new_files_weight_;
+  LeafEdit leaf_edit_;
+  std::optional<Feed> feed_;
   std::vector<Container> retired_;
 };
 

@@ -6,6 +6,7 @@
 #include "base/exceptions.h"
 #include "base/logging.h"
 #include "packer/engine/commit/commit_builder.h"
+#include "packer/engine/storage/object_listing.h"
 
 namespace packfs {
 namespace {
@@ -20,6 +21,8 @@ CommittedState::CommittedState(StoreDirectory directory, ObjectStore& store, uin
       cache_bytes_(cache_bytes),
       run_cache_(std::make_shared<RunCache>(
           cache_bytes, std::make_shared<DamageNotes>(directory_.disk(), directory_.path()))),
+      leaf_reader_(std::make_shared<LeafReader>(
+          store, damage(), cache_bytes, [this](ContainerId id) { return is_in_newest(id); })),
       index_failed_(std::make_shared<std::atomic<bool>>()) {}
 
 Result<std::unique_ptr<CommittedState>> CommittedState::open(const StoreDirectory& directory,
@@ -39,6 +42,18 @@ State::Pointer CommittedState::state() const {
   return state_;
 }
 
+State::Pointer CommittedState::state_without_contents() {
+  const State::Pointer whole = state();
+  auto lighter = std::make_shared<const State>(whole->head(), whole->timeline(), leaf_reader_);
+  pins_.track(lighter, Pins::Keeps::kLeaves);
+  return lighter;
+}
+
+Result<bool> CommittedState::is_in_newest(ContainerId id) const {
+  const State::Pointer newest = TRY(despite_merging(store_, [&] { return read_newest(); }));
+  return !TRY(newest->get(container_key(id))).empty();
+}
+
 bool CommittedState::index_is_sound() const {
   return state()->index() != nullptr && !*index_failed_;
 }
@@ -46,13 +61,13 @@ bool CommittedState::index_is_sound() const {
 Result<State::Pointer> CommittedState::read_newest() const {
   Timeline timeline = TRY(Timeline::open(store_, state()->head().store_id, run_cache_));
   const Head head = TRY(load_head(timeline));
-  return std::make_shared<const State>(head, std::move(timeline));
+  return std::make_shared<const State>(head, std::move(timeline), leaf_reader_);
 }
 
 void CommittedState::install(const Head& head, Timeline timeline) {
-  auto state = std::make_shared<const State>(head, std::move(timeline),
+  auto state = std::make_shared<const State>(head, std::move(timeline), leaf_reader_,
                                              index_ ? index_->snapshot() : nullptr, index_failed_);
-  pins_.track(state);
+  pins_.track(state, Pins::Keeps::kAll);
   const std::lock_guard lock(mutex_);
   state_.swap(state);
 }
@@ -111,37 +126,36 @@ Result<bool> CommittedState::needs_new_index() {
 }
 
 Result<std::shared_ptr<Index>> CommittedState::build_index(const Progress& progress) const {
-  const State::Pointer current = state()->unpinned();
+  const Timeline timeline = state()->timeline();
   TRY(directory_.claim_index());
-  if (current->commit() > 0) log_info("rebuilding the index from the timeline");
+  if (timeline.runs().back()->range().last > 0) log_info("rebuilding the index from the timeline");
   // Where the timeline is damaged too, the old index may be all there is to repair it from.
-  TRY(current->timeline().read_all(progress));
+  TRY(timeline.read_all(progress));
   TRY(directory_.clear_index());
   auto index = TRY(Index::open(directory_.disk(), directory_.index_path(), cache_bytes_));
-  TRY(index->apply_many(*with_progress(current->timeline().seek({}, {}), kBuilding, progress)));
+  TRY(index->apply_many(*with_progress(timeline.seek({}, {}), kBuilding, progress)));
   TRY(catch_up(*index, progress));
   return index;
 }
 
 Status CommittedState::find_leftovers() {
   const State::Pointer current = state();
-  TRY(store_.remove_unfinished(container_format::kFolder));
+  TRY(remove_unfinished_objects(store_));
   log_failure(current->timeline().remove_covered(store_));
 
   std::set<ContainerId> missing;
-  for (const Container& container : TRY(all_records<Container>(*current, keys::kContainers))) {
+  for (const Container& container : TRY(all_objects(*current))) {
     missing.insert(container.id);
   }
   std::vector<container_format::Name> leftovers;
-  for (const DirectoryEntry& object : TRY(store_.list(container_format::kFolder))) {
-    const auto name = container_format::parse_name(object.name);
-    if (!name) continue;
-    next_container_ = std::max(next_container_.load(), name->id + 1);
-    if (missing.erase(name->id) == 0) leftovers.push_back(*name);
+  for (const auto& [name, bytes] : TRY(list_objects(store_))) {
+    next_container_ = std::max(next_container_.load(), (name.id & ~kHoldsLeaves) + 1);
+    if (missing.erase(name.id) == 0) leftovers.push_back(name);
   }
   if (!missing.empty()) {
     // A repack's commit may have been lost, and then a seeming leftover holds the only copy.
-    log_error(fmt::format("{} containers are missing; run 'packfs check'", missing.size()));
+    log_error(fmt::format("{} containers or leaf objects are missing; run 'packfs check'",
+                          missing.size()));
     return {};
   }
   for (const container_format::Name& name : leftovers) {
@@ -196,7 +210,9 @@ void CommittedState::adopt(const Run::Pointer& run) {
 
 Result<std::vector<ContainerId>> CommittedState::collect() {
   TRY(withdraw_uncertain());
-  return pins_.collect(store_, *state());
+  auto deleted = TRY(pins_.collect(store_, *state()));
+  for (const ContainerId id : deleted) leaf_reader_->forget(id);
+  return deleted;
 }
 
 }  // namespace packfs

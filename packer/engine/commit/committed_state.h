@@ -20,6 +20,10 @@ class CommittedState {
                                                       uint64_t cache_bytes);
 
   State::Pointer state() const;
+  // The same for a reader that needs no contents and may take any time: it keeps neither containers
+  // nor the index.
+  State::Pointer state_without_contents();
+  LeafReader& leaf_reader() const { return *leaf_reader_; }
   ObjectStore& store() const { return store_; }
   Pins& pins() { return pins_; }
   DamageNotes& damage() const { return *run_cache_->damage; }
@@ -58,13 +62,14 @@ class CommittedState {
   void distrust_index() { *index_failed_ = true; }
   // Null while there is none.
   std::shared_ptr<Index> index() const { return index_; }
-  // Deletes the containers that are free to go, and returns their ids.
+  // Deletes the objects that are free to go, and returns their ids.
   Result<std::vector<ContainerId>> collect();
 
  private:
   CommittedState(StoreDirectory directory, ObjectStore& store, uint64_t cache_bytes);
 
   void install(const Head& head, Timeline timeline);
+  Result<bool> is_in_newest(ContainerId id) const;
   Status withdraw_uncertain();
   // Whether the index is at the current commit afterwards.
   Result<bool> catch_up(Index& index, const Progress& progress = no_progress) const;
@@ -73,6 +78,7 @@ class CommittedState {
   ObjectStore& store_;
   const uint64_t cache_bytes_;
   const std::shared_ptr<RunCache> run_cache_;
+  const std::shared_ptr<LeafReader> leaf_reader_;
   Pins pins_;
   std::atomic<ContentId> next_content_ = 0;
   std::atomic<ContainerId> next_container_ = 0;

@@ -4,13 +4,15 @@
 #include <array>
 
 #include "index/tree/past_table.h"
+#include "index/tree/path.h"
+#include "index/tree/path_finder.h"
 #include "packer/engine/commit/tree_difference.h"
 
 namespace packfs {
 
 Status record_feed(CommitBuilder& commit, const Settings& settings) {
   Head& head = commit.head();
-  const TreeChanges changes = TRY(summarize_changes(commit.overlay()));
+  TreeChanges changes = TRY(summarize_changes(commit.overlay()));
   head.commit.files = changes.entries.size();
   if (settings.keep_feed_seconds == 0) {
     head.feed_after = head.commit.number;
@@ -22,38 +24,70 @@ Status record_feed(CommitBuilder& commit, const Settings& settings) {
   uint64_t allowed =
       4 * (changes.entries.size() + changes.modified.size() + changes.rearrived.size()) +
       settings.seal_bytes / (256 * kKiB);
-  std::array<std::vector<Event>, kPhases> phases;
+  std::array<std::vector<std::pair<Event, Ino>>, kPhases> phases;
   const Status described = describe_difference(
       *commit.base(), commit.overlay(), changes,
-      {[&](Phase phase, Event event, Ino) {
-         phases[static_cast<size_t>(phase)].push_back(std::move(event));
+      {[&](Phase phase, Event event, Ino ino) {
+         phases[static_cast<size_t>(phase)].emplace_back(std::move(event), ino);
          return Status();
        },
        [&](size_t path_bytes) {
          const uint64_t cost = 1 + path_bytes / kBytesPerPath;
          return std::exchange(allowed, allowed - cost) < cost ? fail(E2BIG) : Status();
        }});
+  CommitBuilder::Feed& feed = commit.feed().emplace(CommitBuilder::Feed{});
   if (described.failed_with(E2BIG)) {
-    commit.overlay().put(keys::numbered(keys::kDeferredFeed, head.commit.number), encode(changes));
-    commit.overlay().put(feed_key(head.commit.number, 0), std::string(kDeferredEvents));
+    feed = {std::move(changes), /*deferred=*/true};
+    // Now, so that finishing keeps the trees.
+    commit.overlay().put(keys::numbered(keys::kDeferredFeed, head.commit.number),
+                         encode(feed.changes));
     return {};
   }
   TRY(described);
+  const auto path = [](const auto& each) -> const std::string& { return each.first.path; };
+  std::ranges::sort(phases[static_cast<size_t>(Phase::kMakeDirectories)], {}, path);
+  std::ranges::sort(phases[static_cast<size_t>(Phase::kDeleteDirectories)], std::greater(), path);
+  for (auto& events : phases) std::ranges::move(events, back_inserter(feed.events));
+  head.commit.files = std::ranges::count_if(
+      feed.events, [](const auto& each) { return each.first.type != Event::Type::kDirectory; });
+  return {};
+}
 
-  std::ranges::sort(phases[static_cast<size_t>(Phase::kMakeDirectories)], {}, &Event::path);
-  std::ranges::sort(phases[static_cast<size_t>(Phase::kDeleteDirectories)], std::greater(),
-                    &Event::path);
-  head.commit.files = 0;
+Status store_feed(CommitBuilder& commit, std::span<const LeafEditor::Slot> slots) {
+  if (!commit.feed()) return {};
+  CommitBuilder::Feed& feed = *commit.feed();
+  const CommitNumber number = commit.head().commit.number;
+  if (feed.deferred) {
+    for (const auto& [directory, files] : commit.new_files()) {
+      for (const LeafFile& file : files) feed.changes.entries.push_back({directory, file.cookie});
+    }
+    std::ranges::sort(feed.changes.entries);
+    commit.overlay().put(keys::numbered(keys::kDeferredFeed, number), encode(feed.changes));
+    commit.overlay().put(feed_key(number, 0), std::string(kDeferredEvents));
+    return {};
+  }
+  const auto slot_of = [&](Ino ino) {
+    const auto slot = std::ranges::lower_bound(slots, ino, {}, &LeafEditor::Slot::ino);
+    return slot != slots.end() && slot->ino == ino ? &*slot : nullptr;
+  };
   EventBlocks blocks;
-  for (std::vector<Event>& events : phases) {
-    for (Event& event : events) {
-      if (event.type != Event::Type::kDirectory) ++head.commit.files;
-      TRY(blocks.add(std::move(event)));
+  for (auto& [event, ino] : feed.events) {
+    const auto* slot = event.kind == Event::Kind::kCreated ? slot_of(ino) : nullptr;
+    TRY(slot ? blocks.add(directory_of(event.path), slot->leaf, slot->index)
+             : blocks.add(std::move(event)));
+  }
+  PathFinder paths(commit.overlay());
+  for (const auto& [directory, files] : commit.new_files()) {
+    const std::string path = TRY(paths.directory(directory));
+    for (const LeafFile& file : files) {
+      const auto* slot = slot_of(file.ino);
+      TRY(slot ? blocks.add(path, slot->leaf, slot->index)
+               : blocks.add({.path = join_path(path, file.name)}));
     }
   }
   uint64_t index = 0;
   for (std::string& block : TRY(blocks.finish()))
-    commit.overlay().put(feed_key(head.commit.number, index++), std::move(block));
+    commit.overlay().put(feed_key(number, index++), std::move(block));
   return {};
 }
 
@@ -74,10 +108,21 @@ Result<std::vector<std::string>> work_out_feed(const State::Pointer& state, Comm
 
 Status read_events(const State::Pointer& state, CommitNumber commit, const Progress& progress,
                    const std::function<Status(Event)>& visit) {
+  const auto read_leaf = [&](const CreatedInLeaf& created) -> Status {
+    const auto leaf = TRY(state->leaves().open(created.leaf));
+    // Repair has given it up, and its files with it.
+    if (!leaf) return {};
+    if (created.first + created.count > leaf->files->size())
+      return fail(kDamaged, "an event of the feed is malformed");
+    for (const LeafFile& file : std::span(*leaf->files).subspan(created.first, created.count))
+      TRY(visit({.path = join_path(created.directory, file.name)}));
+    return {};
+  };
   const auto read_block = [&](std::string_view block) -> Status {
-    for (Event& event : TRY(decode_events(block))) {
+    for (StoredEvent& stored : TRY(decode_events(block))) {
       TRY(progress({}, 0, 0));
-      TRY(visit(std::move(event)));
+      auto* event = std::get_if<Event>(&stored);
+      TRY(event ? visit(std::move(*event)) : read_leaf(std::get<CreatedInLeaf>(stored)));
     }
     return {};
   };

@@ -22,7 +22,8 @@ Compression compression_for(const Settings& settings, bool archive) {
 
 Status Packer::make_room(std::string_view directory, uint64_t member_bytes) {
   const std::string_view group = partitions_.group(directory);
-  if (writer_ && (group != group_ || !TRY(writer_->has_room(member_bytes, options_.block_bytes)))) {
+  if (writer_ && (group != group_ || current_.contents.size() >= kMostContents ||
+                  !TRY(writer_->has_room(member_bytes, options_.block_bytes)))) {
     TRY(end_container());
   }
   group_ = group;

@@ -14,22 +14,22 @@ void Pins::offer(container_format::Name name) {
   candidates_[name.id].name = name;
 }
 
-void Pins::track(const State::Pointer& state) {
+void Pins::track(const State::Pointer& state, Keeps keeps) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(states_, [](const auto& old) { return old.expired(); });
-  states_.emplace_back(state);
+  std::erase_if(states_, [](const auto& old) { return old.first.expired(); });
+  states_.emplace_back(state, keeps);
 }
 
 Result<std::vector<ContainerId>> Pins::collect(ObjectStore& store, const State& current) {
   std::vector<container_format::Name> unpinned;
-  std::vector<State::Pointer> states;
+  std::vector<std::pair<State::Pointer, Keeps>> states;
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [id, candidate] : candidates_) {
       if (candidate.pin.expired()) unpinned.push_back(candidate.name);
     }
-    for (const auto& weak : states_) {
-      if (auto state = weak.lock()) states.push_back(std::move(state));
+    for (const auto& [weak, keeps] : states_) {
+      if (auto state = weak.lock()) states.emplace_back(std::move(state), keeps);
     }
   }
   std::vector<ContainerId> deleted;
@@ -37,7 +37,10 @@ Result<std::vector<ContainerId>> Pins::collect(ObjectStore& store, const State& 
     const std::string key = container_key(name.id);
     if (TRY(current.get(key)).empty()) {
       bool in_use = false;
-      for (const auto& state : states) in_use = in_use || !TRY(state->get(key)).empty();
+      for (const auto& [state, keeps] : states) {
+        if (!in_use && (keeps == Keeps::kAll || holds_leaves(name.id)))
+          in_use = !TRY(state->get(key)).empty();
+      }
       if (in_use) continue;
       TRY(store.remove(container_format::object_name(name)));
       deleted.push_back(name.id);

@@ -8,8 +8,9 @@
 
 namespace packfs {
 
-// The one table that guards the deletion of containers. A container is deleted only once it has
-// been offered, and while no State in memory has it and no work in progress pins it. Thread-safe.
+// The one table that guards the deletion of containers and leaf objects. One is deleted only once
+// it has been offered, and while no State in memory has it and no work in progress pins it.
+// Thread-safe.
 class Pins {
  public:
   // Keeps a container that is being written or committed, and offers it when the last copy goes:
@@ -17,7 +18,8 @@ class Pins {
   using Pin = std::shared_ptr<const container_format::Name>;
 
   Pin pin(container_format::Name name);
-  void track(const State::Pointer& state);
+  enum class Keeps : uint8_t { kAll, kLeaves };
+  void track(const State::Pointer& state, Keeps keeps);
   void offer(container_format::Name name);
 
   // Deletes what can go and returns the ids. No commit may be under way or of uncertain outcome.
@@ -31,7 +33,7 @@ class Pins {
 
   std::mutex mutex_;
   std::map<ContainerId, Candidate> candidates_;
-  std::vector<std::weak_ptr<const State>> states_;
+  std::vector<std::pair<std::weak_ptr<const State>, Keeps>> states_;
 };
 
 }  // namespace packfs

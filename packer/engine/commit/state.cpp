@@ -6,17 +6,15 @@
 #include "index/table/fallback_table.h"
 
 namespace packfs {
+namespace {
 
-State::State(const Head& head, Timeline timeline, std::shared_ptr<const Table> index,
-             std::shared_ptr<std::atomic<bool>> index_failed)
-    : head_(head),
-      timeline_(std::make_shared<Timeline>(std::move(timeline))),
-      index_(std::move(index)),
-      records_(timeline_) {
-  if (!index_) return;
-  records_ = std::make_shared<FallbackTable>(
-      index_,
-      [timeline = records_, failed = std::move(index_failed)](
+std::shared_ptr<const Table> rows_of(const std::shared_ptr<const Table>& timeline,
+                                     const std::shared_ptr<const Table>& index,
+                                     std::shared_ptr<std::atomic<bool>> index_failed) {
+  if (!index) return timeline;
+  return std::make_shared<FallbackTable>(
+      index,
+      [timeline, failed = std::move(index_failed)](
           const Table& table, const Error& error) -> Result<FallbackTable::Pointer> {
         if (&table == timeline.get()) return fail(error);
         if (!failed->exchange(true))
@@ -24,6 +22,15 @@ State::State(const Head& head, Timeline timeline, std::shared_ptr<const Table> i
         return timeline;
       });
 }
+
+}  // namespace
+
+State::State(const Head& head, Timeline timeline, std::shared_ptr<LeafReader> leaves,
+             std::shared_ptr<const Table> index, std::shared_ptr<std::atomic<bool>> index_failed)
+    : head_(head),
+      timeline_(std::make_shared<Timeline>(std::move(timeline))),
+      index_(std::move(index)),
+      leaves_(rows_of(timeline_, index_, std::move(index_failed)), std::move(leaves)) {}
 
 Status State::check_retains(CommitNumber number) const {
   if (number > commit()) return fail(ERANGE, "there is no commit {}", number);

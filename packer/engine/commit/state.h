@@ -4,28 +4,33 @@
 #include <memory>
 
 #include "index/tree/commit_records.h"
+#include "packer/engine/leaves/leaf_table.h"
 #include "packer/engine/storage/timeline.h"
 
 namespace packfs {
 
-// Everything as of one commit. It reads from the index, and from the timeline where the index is
-// absent or fails. While it exists, its containers are not deleted. Immutable and thread-safe.
+// Everything as of one commit. It reads rows from the index, and from the timeline where the index
+// is absent or fails, and adds those that leaves stand for. While it exists, its containers and
+// leaf objects are not deleted. Immutable and thread-safe.
 class State final : public Table {
  public:
   using Pointer = std::shared_ptr<const State>;
 
   // `index` may be null. `index_failed` is set when reading it fails.
-  State(const Head& head, Timeline timeline, std::shared_ptr<const Table> index = nullptr,
+  State(const Head& head, Timeline timeline, std::shared_ptr<LeafReader> leaves,
+        std::shared_ptr<const Table> index = nullptr,
         std::shared_ptr<std::atomic<bool>> index_failed = nullptr);
 
-  Result<std::string> get(std::string_view key) const override { return records_->get(key); }
+  Result<std::string> get(std::string_view key) const override { return leaves_.get(key); }
   std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override {
-    return records_->seek(prefix, from);
+    return leaves_.seek(prefix, from);
   }
 
-  // The same records, for a reader that needs no contents and may take any time: it keeps neither
-  // containers nor the index.
-  Pointer unpinned() const { return std::make_shared<const State>(head_, *timeline_); }
+  // See LeafTable for what that cannot seek, and for how to visit all of it.
+  const LeafTable& leaves() const { return leaves_; }
+  // What is stored as rows, without the files in leaves.
+  const Table& rows() const { return leaves_.rows(); }
+
   // Fails with ERANGE unless the tree at that commit is retained, or has a snapshot.
   Status check_retains(CommitNumber number) const;
 
@@ -38,7 +43,7 @@ class State final : public Table {
   Head head_;
   std::shared_ptr<const Timeline> timeline_;
   std::shared_ptr<const Table> index_;
-  std::shared_ptr<const Table> records_;
+  LeafTable leaves_;
 };
 
 }  // namespace packfs

@@ -15,6 +15,11 @@ Status check_container(const std::shared_ptr<const Readable>& object, const Cont
     return fail(kDamaged, "{} has {} bytes instead of {}", object->name(), size,
                 container.stored_bytes);
   }
+  if (holds_leaves(container.id)) {
+    if (data && checksum(TRY(object->read(0, container.stored_bytes))) != container.seek_table_hash)
+      return fail(kDamaged, "{} is damaged: it holds the wrong bytes", object->name());
+    return {};
+  }
   const ContainerReader reader = TRY(ContainerReader::open(object, &container));
   return data || !reader.trusted() ? reader.verify() : Status();
 }

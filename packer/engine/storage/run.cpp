@@ -95,6 +95,7 @@ Result<Run::Pointer> Run::write(ObjectStore& store, const run_format::Identity& 
     more = TRY(edits.next());
     if (more && !(edits.value().empty() && identity.range.is_checkpoint())) {
       block.add(edits.key(), edits.value());
+      summary.has_leaves = summary.has_leaves || edits.key().starts_with(keys::kLeaves);
       ++summary.records;
       summary.deletions += edits.value().empty() ? 1 : 0;
     }

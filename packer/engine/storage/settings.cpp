@@ -5,6 +5,7 @@
 
 #include "index/tree/commit_records.h"
 #include "packer/format/container_format.h"
+#include "packer/format/leaf_format.h"
 
 namespace packfs {
 namespace {
@@ -13,7 +14,6 @@ using enum Setting::Kind;
 using Number = Setting::Number;
 using Text = Setting::Text;
 
-constexpr uint64_t kFormatVersion = 1;
 constexpr uint64_t kCentury = 36500 * kDay;
 constexpr uint64_t kMaxFrameBytes = container_format::kMaxFrameBytes;
 
@@ -32,16 +32,18 @@ const std::vector<Setting> kSettings{
     {"block-size", Number{&Settings::block_bytes, kSize, 64 * kKiB, 4 * kGiB},
      "the most that a container stores"},
     {"small-file", Number{&Settings::small_file_bytes, kSize, 0, kMaxContentBytes},
-     "a changed file up to this size is packed whole again"},
+     "a changed file up to this size may be packed whole again"},
     {"frame-size", Number{&Settings::frame_bytes, kSize, 4 * kKiB, kMaxFrameBytes},
      "bytes compressed together; what one small read decodes"},
     {"level", Number{&Settings::level, kNumber, 1, 19}, "zstd level for fresh data"},
+    {"leaf-files", Number{&Settings::leaf_files, kNumber, 0, kMaxLeafFiles},
+     "how many files of a directory are indexed together; 0 means none are"},
     {"seal-size", Number{&Settings::seal_bytes, kSize, 4 * kKiB, 64 * kGiB},
      "seal when the log holds this much"},
     {"seal-age", Number{&Settings::seal_age_seconds, kDuration, 1, kCentury},
      "seal when the oldest unsealed change is this old"},
     {"cache-size", Number{&Settings::cache_bytes, kSize, kMiB, 1024 * kGiB},
-     "memory for decoded frames and index blocks, from the next mount"},
+     "memory for decoded frames, leaves and index blocks, from the next mount"},
     {"disk-cache-size", Number{&Settings::disk_cache_bytes, kSize, 0, 1024 * 1024 * kGiB},
      "local disk for what was read from a remote store, from the next mount"},
     {"grace", Number{&Settings::grace_seconds, kRetention, 0, kCentury},
@@ -203,12 +205,12 @@ Result<SettingsFile> parse_settings_file(std::string_view text) {
     const Assignment found = parse_line(line);
     if (found.name == "format") version = parse_number(found.value.value_or("")).value_or(0);
   }
-  if (version > kFormatVersion) {
+  if (version > kNewestFormat) {
     return fail(ENOTSUP,
                 "the store has format version {}, and this packfs reads up to {}; upgrade it",
-                version, kFormatVersion);
+                version, kNewestFormat);
   }
-  SettingsFile file;
+  SettingsFile file{.settings = {.format = version}};
   for (size_t index = 0; index < lines.size(); ++index) {
     const Assignment line = parse_line(lines[index]);
     if (line.name.empty() && !line.value) continue;
@@ -216,7 +218,7 @@ Result<SettingsFile> parse_settings_file(std::string_view text) {
       return fail(EINVAL, "line {}: {}", index + 1, applied.error().message);
     }
   }
-  if (version == 0) return fail(EINVAL, "the line 'format = {}' is missing", kFormatVersion);
+  if (version == 0) return fail(EINVAL, "the line 'format = {}' is missing", kNewestFormat);
   return file;
 }
 
@@ -224,7 +226,7 @@ std::string new_settings_file(uint64_t store_id) {
   return fmt::format(
       "# A packfs store. 'packfs config' lists and changes the settings.\n"
       "format = {}\nid = {:016x}\n",
-      kFormatVersion, store_id);
+      kNewestFormat, store_id);
 }
 
 std::string edit_settings_file(std::string_view text, std::string_view name,

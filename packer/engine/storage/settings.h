@@ -13,11 +13,16 @@
 
 namespace packfs {
 
+// Format 1 is format 2 without leaves.
+inline constexpr uint64_t kNewestFormat = 2;
+
 struct Settings {
+  uint64_t format = kNewestFormat;  // no setting: only an upgrade changes it
   uint64_t block_bytes = 128 * kMiB;
   uint64_t small_file_bytes = 4 * kMiB;
   uint64_t frame_bytes = 64 * kKiB;
   uint64_t level = 3;
+  uint64_t leaf_files = 128;
   uint64_t seal_bytes = 512 * kMiB;
   uint64_t seal_age_seconds = kMinute;
   uint64_t cache_bytes = 64 * kMiB;
@@ -42,6 +47,9 @@ struct Settings {
   uint64_t scrub_interval_seconds = 30 * kDay;
   uint64_t scrub_bytes_per_second = 8 * kMiB;
 
+  bool makes_leaves() const { return format >= 2 && leaf_files > 0; }
+  // Fewer files of one directory are not worth a leaf.
+  uint64_t fewest_leaf_files() const { return (leaf_files + 31) / 32; }
   bool keeps_history() const { return keep_seconds > 0 || keep_commits > 0; }
 };
 

@@ -10,6 +10,7 @@
 #include "index/tree/commit_records.h"
 #include "packer/engine/storage/log.h"
 #include "packer/engine/storage/timeline.h"
+#include "packer/format/container_format.h"
 #include "packer/objects/local_store.h"
 
 namespace packfs {
@@ -142,6 +143,9 @@ Status StoreDirectory::clear_state() const {
   TRY(disk_->sync_directory(path_));
   TRY(remove_files(path_ + "/" + run_format::kFolder,
                    [](std::string_view name) { return run_format::parse_name(name).has_value(); }));
+  TRY(remove_files(path_ + "/" + container_format::kLeafFolder, [](std::string_view name) {
+    return container_format::parse_name(name).has_value();
+  }));
   TRY(clear_log());
   return clear_index();
 }

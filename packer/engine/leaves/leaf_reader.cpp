@@ -1,0 +1,72 @@
+#include "packer/engine/leaves/leaf_reader.h"
+
+#include "packer/format/container_format.h"
+
+namespace packfs {
+namespace {
+
+constexpr uint64_t kMostOpenLeafObjects = 1024;
+
+}  // namespace
+
+LeafReader::LeafReader(ObjectStore& store, DamageNotes& damage, uint64_t cache_bytes,
+                       IsInUse is_in_use)
+    : store_(store),
+      damage_(damage),
+      is_in_use_(std::move(is_in_use)),
+      objects_(kMostOpenLeafObjects),
+      leaves_(cache_bytes) {}
+
+Result<LeafReader::Object> LeafReader::open(CommitNumber generation, ContainerId id) {
+  if (const auto held = held_.find(id); held != held_.end()) return held->second;
+  if (Object cached = objects_.find(id)) return cached;
+  const std::string name = container_format::object_name(container_format::Name{generation, id});
+  auto object = store_.open(name);
+  if (object.failed_with(ENOENT)) {
+    return TRY(is_in_use_(id)) ? fail(kDamaged, "it is missing")
+                               : fail(ESTALE, "{} was repacked while it was read", name);
+  }
+  objects_.insert(id, TRY(object), 1);
+  return object;
+}
+
+Status LeafReader::hold_objects(const Table& rows) {
+  for (const Container& record : TRY(all_records<Container>(rows, keys::kLeafObjects))) {
+    const auto object = open(record.generation, record.id);
+    if (!object.failed_with(kDamaged)) held_[record.id] = TRY(object);
+  }
+  return {};
+}
+
+Result<LeafFiles> LeafReader::fetch(const LeafRecord& record) {
+  if (record.stored_bytes > kMaxLeafFiles * 1024) return fail(kDamaged, "a leaf is too large");
+  const std::string bytes =
+      TRY(TRY(open(record.generation, record.object()))->read(record.offset, record.stored_bytes));
+  if (checksum(bytes) != record.hash)
+    return fail(kDamaged, "the leaf at byte {} is bad", record.offset);
+  LeafFiles files = TRY(decode_leaf(bytes));
+  if (files.size() != record.files || files.front().cookie != record.first_cookie ||
+      files.back().cookie != record.last_cookie) {
+    return fail(kDamaged, "the leaf at byte {} is another", record.offset);
+  }
+  return files;
+}
+
+Result<std::shared_ptr<const LeafFiles>> LeafReader::read(const LeafRecord& record) {
+  const std::pair place(record.object(), record.offset);
+  if (auto cached = leaves_.find(place); cached && cached->size() == record.files) return cached;
+  auto fetched = fetch(record);
+  if (fetched.failed_with(kDamaged)) {
+    const std::string name =
+        container_format::object_name(container_format::Name{record.generation, record.object()});
+    fetched = fail(kDamaged, "{} is damaged: {}", name, fetched.error().message);
+    damage_.add(name, fetched.error().message);
+  }
+  const auto files = std::make_shared<const LeafFiles>(TRY(std::move(fetched)));
+  uint64_t bytes = 0;
+  for (const LeafFile& file : *files) bytes += sizeof file + file.name.capacity();
+  leaves_.insert(place, files, bytes);
+  return files;
+}
+
+}  // namespace packfs
