@@ -25,6 +25,7 @@ void code_numbers(Coder& coder, std::span<File> files) {
   const auto like_before = [&](auto field, uint64_t step = 0) {
     column([&](File& file, auto& before) { coder.relative(file.*field, before.*field + step); });
   };
+  // The seconds come first, so `likely` must choose by seconds alone.
   const auto times = [&](Time LeafFile::*field, const auto& likely) {
     column([&](File& file, auto& before) {
       coder.relative((file.*field).seconds, likely(file, before).seconds);
@@ -50,7 +51,7 @@ void code_numbers(Coder& coder, std::span<File> files) {
   });
   times(&LeafFile::ctime, [](auto&, const LeafFile& before) { return before.ctime; });
   times(&LeafFile::mtime, [](const LeafFile& file, const LeafFile& before) {
-    return before.mtime == before.ctime ? file.ctime : before.mtime;
+    return before.mtime.seconds == before.ctime.seconds ? file.ctime : before.mtime;
   });
   times(&LeafFile::atime, [](const LeafFile& file, const LeafFile& before) {
     return before.atime.seconds == before.mtime.seconds ? file.mtime : before.atime;

@@ -10,11 +10,14 @@ void import_file(Model& model, Dice& dice) {
   const std::string directory = dice.among(model.tree().directories()).first;
   Paths expected = paths_of(model.tree());
   std::map<std::string, std::string> files;
-  for (uint64_t left = dice.one_in(2) ? 1 : 8; left > 0; --left) {
+  // No more than one container holds, so that it is one commit.
+  const bool many = dice.one_in(2);
+  for (uint64_t left = many ? 8 : 1; left > 0; --left) {
     const std::string path =
         join_path(directory, dice.one_in(4) ? "a" : fmt::format("f{}", dice.below(40)));
     if (expected.contains(path) && S_ISDIR(expected[path].mode)) return;
-    files[path] = noise(1 + dice.below(dice.one_in(4) ? 40'000 : 500), dice.below(UINT64_MAX));
+    files[path] =
+        noise(1 + dice.below(!many && dice.one_in(2) ? 40'000 : 500), dice.below(UINT64_MAX));
     expected[path] = {.mode = S_IFREG | 0644, .bytes = files[path]};
   }
   model.commit_changes(expected, [&]() -> Status {

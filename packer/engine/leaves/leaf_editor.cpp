@@ -196,6 +196,8 @@ Status LeafEditor::write(LeafRecord& record, std::span<const LeafFile> files) {
               .first_content = record.id};
   }
   const std::string bytes = TRY(encode_leaf(files));
+  if (!std::ranges::equal(TRY(decode_leaf(bytes)), files))
+    return fail(EIO, "a leaf does not read back as it was written");
   record.generation = object.generation;
   record.object_number = object.id & ~kHoldsLeaves;
   record.offset = object_.bytes.size();

@@ -67,7 +67,7 @@ TEST(DeferredFeed, KeepsItsTreesThoughHistoryIsOffAndThenLetsThemGo) {
   EXPECT_EQ(events_of_rename(store), events);
   EXPECT_TRUE(store.is_sound());
   ASSERT_OK(clean(*store.volume, {}, no_progress));
-  EXPECT_TRUE(must(records_in(*store.state(), keys::kHistory)).empty());
+  EXPECT_TRUE(must(records_in(store.state()->rows(), keys::kHistory)).empty());
   EXPECT_EQ(events_of_rename(store), events);
   EXPECT_TRUE(store.is_sound());
 }
@@ -102,7 +102,7 @@ TEST(DeferredFeed, GoesWithTheFeedWhenThatIsTooOld) {
   store.now.seconds += 8 * kDay;
   for (int round = 0; round < 2; ++round) ASSERT_OK(drop_history(*store.volume, {}, no_progress));
   EXPECT_FALSE(store.is_deferred());
-  EXPECT_TRUE(must(records_in(*store.state(), keys::kHistory)).empty());
+  EXPECT_TRUE(must(records_in(store.state()->rows(), keys::kHistory)).empty());
 }
 
 }  // namespace

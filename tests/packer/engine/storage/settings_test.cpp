@@ -26,9 +26,9 @@ TEST(SettingsFile, ErrorsSayWhereAndWhat) {
                          {"format = 1\nlevel = 0", "between 1 and 19"},
                          {"format = 1\nlevel", "NAME = VALUE"},
                          {"format = 1\nrepack-window = 25-3", "22:00-06:00"},
-                         {"new-setting = 1\nformat = 2", "format version 2"},
+                         {"new-setting = 1\nformat = 3", "format version 3"},
                          {"\xff\xfe", "UTF-16"},
-                         {"", "'format = 1' is missing"}};
+                         {"", "'format = 2' is missing"}};
   for (const auto& [text, complaint] : complaints) {
     const std::string message = succeeded(parse_settings_file(text)).message();
     EXPECT_NE(message.find(complaint), std::string::npos) << text << ": " << message;
