@@ -1,5 +1,7 @@
 #include "index/tree/tree_builder.h"
 
+#include "base/text.h"
+
 namespace packfs {
 
 TreeBuilder::TreeBuilder(Overlay& overlay, Time time)
