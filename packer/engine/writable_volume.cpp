@@ -93,7 +93,7 @@ Status WritableVolume::flush(const Progress& progress) {
 }
 
 Status WritableVolume::tidy(const Progress& progress) {
-  const Status mended = index_mender_.mend(progress);
+  Status mended = index_mender_.mend(progress);
   TRY(committer_.between_commits([](CommittedState&) { return Status(); }));
   health_.drop_lapsed_notes();
   return mended;

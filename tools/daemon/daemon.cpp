@@ -109,7 +109,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   const auto volume = TRY(open_volume(options));
 
   MountService service(options, *volume, run_command);
-  if (const Status started = service.start(); !started) {
+  if (Status started = service.start(); !started) {
     log_failure(service.stop());
     return started;
   }

@@ -65,6 +65,7 @@ Status MountService::stop() {
 }
 
 Status MountService::make_filesystem() {
+  // NOLINTNEXTLINE(modernize-make-unique): clang 14 builds an aggregate only with braces.
   filesystem_.reset(
       new Filesystem{volume_, Nodes(volume_, TRY(commit_to_show(volume_, options_)))});
   if (writable_ != nullptr) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/text.h"
+#include "index/tree/keys.h"
 
 namespace packfs {
 namespace {

@@ -18,7 +18,7 @@ std::vector<Parameter> source_parameters(const std::vector<Parameter>& own);
 
 // For Command::around: refuses wrong usage and a missing SOURCE before a store is made. It turns
 // a TARGET below a mountpoint into that mount and --into.
-Result<int> check_source(const Arguments& arguments, Console& console, const Runner& run);
+Result<int> check_source(const Arguments& typed, Console& console, const Runner& run);
 
 struct OpenSource {
   std::unique_ptr<Source> source;
