@@ -1,5 +1,6 @@
 #include "base/coding.h"
 
+#include <endian.h>
 #include <xxhash.h>
 
 #include <bit>
@@ -7,7 +8,8 @@
 namespace packfs {
 
 void put_fixed(std::string& out, uint64_t value, size_t width_bytes) {
-  for (size_t i = 0; i < width_bytes; ++i) out += static_cast<char>(value >> (8 * i));
+  const uint64_t stored = htole64(value);
+  out.append(reinterpret_cast<const char*>(&stored), width_bytes);
 }
 
 void put_ordered(std::string& out, uint64_t value) {
@@ -16,14 +18,22 @@ void put_ordered(std::string& out, uint64_t value) {
   for (size_t i = width; i > 0; --i) out += static_cast<char>(value >> (8 * (i - 1)));
 }
 
+uint64_t Decoder::long_varint() {
+  uint64_t value = 0;
+  for (unsigned shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(rest_.front());
+    rest_.remove_prefix(1);
+    value |= uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return value;
+  }
+  reject();
+  return 0;
+}
+
 uint64_t Decoder::fixed(size_t width_bytes) {
   uint64_t value = 0;
-  unsigned shift = 0;
-  for (const char byte : bytes(width_bytes)) {
-    value |= uint64_t{static_cast<uint8_t>(byte)} << shift;
-    shift += 8;
-  }
-  return value;
+  bytes(width_bytes).copy(reinterpret_cast<char*>(&value), sizeof value);
+  return le64toh(value);
 }
 
 uint64_t Decoder::ordered() {

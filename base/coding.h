@@ -24,7 +24,7 @@ inline void put_varint(std::string& out, uint64_t value) {
   for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
   out += static_cast<char>(value);
 }
-// Little-endian.
+// Little-endian, and at most 8 bytes.
 void put_fixed(std::string& out, uint64_t value, size_t width_bytes);
 // A width byte, then big-endian: byte order is number order.
 void put_ordered(std::string& out, uint64_t value);
@@ -35,15 +35,12 @@ class Decoder {
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
   uint64_t varint() {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
+    if (!rest_.empty() && static_cast<uint8_t>(rest_.front()) < 0x80) {
       const auto byte = static_cast<uint8_t>(rest_.front());
       rest_.remove_prefix(1);
-      value |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return value;
+      return byte;
     }
-    reject();
-    return 0;
+    return long_varint();
   }
   uint64_t fixed(size_t width_bytes);
   uint64_t ordered();
@@ -55,6 +52,8 @@ class Decoder {
   bool finished() const { return ok_ && rest_.empty(); }
 
  private:
+  uint64_t long_varint();
+
   std::string_view rest_;
   bool ok_ = true;
 };

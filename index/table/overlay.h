@@ -39,6 +39,9 @@ class Overlay final : public Table {
   // Takes over the edits of an overlay that lies on this one.
   void absorb(Overlay&& upper);
 
+  // Puts these edits on another table with the same records.
+  void move_onto(std::shared_ptr<const Table> base) { base_ = std::move(base); }
+
   const Table& base() const { return *base_; }
   const Edits& edits() const { return edits_; }
   // As edits().find, but quicker for the newest inodes.

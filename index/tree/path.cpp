@@ -1,5 +1,8 @@
 #include "index/tree/path.h"
 
+#include <algorithm>
+#include <cstring>
+
 namespace packfs {
 
 bool is_name(std::string_view name) {
@@ -14,8 +17,14 @@ std::string join_path(std::string_view directory, std::string_view name) {
 }
 
 std::string_view directory_of(std::string_view path) {
-  const size_t slash = path.rfind('/');
-  return path.substr(0, slash == std::string_view::npos ? 0 : slash);
+  return path.substr(0, std::max<size_t>(path.size() - base_name(path).size(), 1) - 1);
+}
+
+// An import asks this several times for each file, and rfind goes byte by byte.
+std::string_view base_name(std::string_view path) {
+  const auto* slash =
+      path.empty() ? nullptr : static_cast<const char*>(memrchr(path.data(), '/', path.size()));
+  return slash == nullptr ? path : path.substr(slash + 1 - path.data());
 }
 
 bool is_within(std::string_view path, std::string_view directory) {

@@ -15,9 +15,7 @@ bool is_name(std::string_view name);
 std::string join_path(std::string_view directory, std::string_view name);
 // "" for a path in the root.
 std::string_view directory_of(std::string_view path);
-inline std::string_view base_name(std::string_view path) {
-  return path.substr(path.rfind('/') + 1);
-}
+std::string_view base_name(std::string_view path);
 // Whether `path` is `directory` or lies below it.
 bool is_within(std::string_view path, std::string_view directory);
 

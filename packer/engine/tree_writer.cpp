@@ -45,14 +45,35 @@ Result<uint64_t> TreeWriter::write(Ino ino, uint64_t offset, std::string_view da
   return done;
 }
 
-Result<Inode> TreeWriter::append(Change change, std::string_view data, bool hold) {
-  const std::lock_guard lock(mutex_);
+Result<TreeWriter::Validated> TreeWriter::validate(Change change, bool has_data,
+                                                   std::shared_ptr<const Table> tree,
+                                                   uint64_t position) const {
+  if (has_data) std::get<change::Write>(change).extent.content = kInLog | position;
+  Validated valid{clock_(), std::move(change), Overlay(std::move(tree))};
+  valid.inode = TRY(apply_change(valid.edits, valid.time, valid.change));
+  return valid;
+}
+
+// Validating may read the disk, so it is done without the lock. If another change has come between,
+// it is done again with the lock, out of the caches that it has just filled.
+Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold) {
+  std::unique_lock lock(mutex_);
+  uint64_t position = log_->end();
+  const State::Pointer base = live_.base();
+  std::shared_ptr<const Table> tree = live_.changes().version();
+  lock.unlock();
+  auto validated = validate(asked, !data.empty(), std::move(tree), position);
+  lock.lock();
   if (in_doubt_) return fail(EIO, "writes are refused until a failed commit is withdrawn");
-  const uint64_t position = log_->end();
-  if (!data.empty()) std::get<change::Write>(change).extent.content = kInLog | position;
-  Transaction transaction{clock_()};
-  Overlay edits(live_.changes().newest());
-  Inode inode = TRY(apply_change(edits, transaction.time, change));
+  if (std::exchange(position, log_->end()) != log_->end() || base != live_.base())
+    validated = validate(std::move(asked), !data.empty(), live_.changes().newest(), position);
+  if (!validated) return fail(validated.error());
+  Change& change = validated->change;
+  Overlay& edits = validated->edits;
+  Inode& inode = validated->inode;
+  edits.move_onto(live_.changes().newest());
+
+  Transaction transaction{validated->time};
   const bool adds = adds_data(change);
   const bool unlinked = inode.links == 0 && (std::holds_alternative<change::Remove>(change) ||
                                              std::holds_alternative<change::Rename>(change));
@@ -72,7 +93,7 @@ Result<Inode> TreeWriter::append(Change change, std::string_view data, bool hold
     if (hold) live_.references().hold(inode.ino);
     live_.show(std::move(edits), backlog_, log_->end());
   });
-  return inode;
+  return std::move(inode);
 }
 
 void TreeWriter::release(Ino ino, uint64_t count) {

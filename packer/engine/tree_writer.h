@@ -56,7 +56,16 @@ class TreeWriter {
   void set_in_doubt(bool in_doubt) { in_doubt_ = in_doubt; }
 
  private:
-  Result<Inode> append(Change change, std::string_view data, bool hold);
+  struct Validated {
+    Time time;
+    Change change;
+    Overlay edits;
+    Inode inode;
+  };
+
+  Result<Validated> validate(Change change, bool has_data, std::shared_ptr<const Table> tree,
+                             uint64_t position) const;
+  Result<Inode> append(Change asked, std::string_view data, bool hold);
 
   LiveTree& live_;
   const std::unique_ptr<Log> log_;

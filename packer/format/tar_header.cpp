@@ -39,14 +39,6 @@ constexpr std::array<Type, 6> kTypes{{{S_IFREG, '0'},
                                       {S_IFDIR, '5'},
                                       {S_IFIFO, '6'}}};
 
-uint64_t header_sum(std::string_view block) {
-  uint64_t sum = ' ' * kChecksum.width;
-  for (const char byte : block) sum += static_cast<uint8_t>(byte);
-  for (const char byte : block.substr(kChecksum.at, kChecksum.width))
-    sum -= static_cast<uint8_t>(byte);
-  return sum;
-}
-
 class Block {
  public:
   // These two return false if the value does not fit.
@@ -73,7 +65,7 @@ class Block {
   std::string finish(char type) && {
     bytes_[kType.at] = type;
     text(kMagic, kUstar);
-    number(kChecksum, header_sum(bytes_));
+    number(kChecksum, tar_header_sum(bytes_));
     return std::move(bytes_);
   }
 
@@ -130,6 +122,15 @@ bool apply_pax(std::string_view records, TarHeader& header) {
 
 }  // namespace
 
+uint64_t tar_header_sum(std::string_view block) {
+  // A fixed count and a narrow sum let the compiler use vectors.
+  uint32_t sum = ' ' * kChecksum.width;
+  for (size_t at = 0; at < kTarBlockBytes; ++at) sum += static_cast<uint8_t>(block[at]);
+  for (const char byte : block.substr(kChecksum.at, kChecksum.width))
+    sum -= static_cast<uint8_t>(byte);
+  return sum;
+}
+
 std::string encode_pax_record(std::string_view key, std::string_view value) {
   return pax_record(key, value);
 }
@@ -170,7 +171,7 @@ Result<std::optional<TarHeader>> decode_tar_header(
   const auto damaged = [] { return fail(kDamaged, "a tar header is damaged"); };
   const auto sound = [](std::string_view block) {
     return block.size() == kTarBlockBytes && block.substr(kMagic.at, kMagic.width) == kUstar &&
-           number_in(block, kChecksum) == header_sum(block);
+           number_in(block, kChecksum) == tar_header_sum(block);
   };
   std::string block = TRY(next(kTarBlockBytes));
   if (block == std::string(kTarBlockBytes, '\0')) return std::optional<TarHeader>();

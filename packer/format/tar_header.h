@@ -38,4 +38,7 @@ Result<std::optional<TarHeader>> decode_tar_header(
 
 inline uint64_t tar_padding(uint64_t size) { return (0 - size) % kTarBlockBytes; }
 
+// What the checksum field of a whole header block should say.
+uint64_t tar_header_sum(std::string_view block);
+
 }  // namespace packfs

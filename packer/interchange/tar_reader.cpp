@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "packer/format/tar_header.h"
 #include "packer/interchange/tar_fields.h"
@@ -97,15 +99,12 @@ Status check_map(const TarMember& member, uint64_t stored_bytes) {
 
 bool starts_tar_header(std::string_view bytes) {
   if (bytes.size() < kTarBlockBytes) return false;
-  // Some old tars summed signed bytes.
-  int64_t sum = 0, signed_sum = 0;
-  for (size_t at = 0; at < kTarBlockBytes; ++at) {
-    const char byte = at >= kSum.at && at < kSum.at + kSum.width ? ' ' : bytes[at];
-    sum += static_cast<uint8_t>(byte);
-    signed_sum += static_cast<int8_t>(byte);
-  }
   const auto claimed = parse_tar_number(bytes.substr(kSum.at, kSum.width));
-  return claimed && (*claimed == sum || *claimed == signed_sum);
+  const auto sum = static_cast<int64_t>(tar_header_sum(bytes));
+  if (!claimed || *claimed == sum) return claimed.has_value();
+  // Some old tars summed signed bytes.
+  const auto is_high = [](char byte) { return static_cast<int8_t>(byte) < 0; };
+  return *claimed == sum - 256 * std::ranges::count_if(bytes.substr(0, kTarBlockBytes), is_high);
 }
 
 bool has_tar_magic(std::string_view bytes) {

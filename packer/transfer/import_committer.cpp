@@ -30,7 +30,12 @@ struct Use {
 Use find_content(const Batch& batch, ContentId id) {
   const PackedContainer& container = **std::ranges::partition_point(
       batch.containers, [&](const auto& each) { return each->record.last_content < id; });
-  return {&container, &*std::ranges::lower_bound(container.contents, id, {}, &PackedContent::id)};
+  // Mostly by one, so it is at most that far from either end.
+  const std::span all(container.contents);
+  const size_t first = all.size() - 1 - std::min<size_t>(all.back().id - id, all.size() - 1);
+  const auto near =
+      all.subspan(first, std::min<size_t>(id - all.front().id, all.size() - 1) + 1 - first);
+  return {&container, &*std::ranges::lower_bound(near, id, {}, &PackedContent::id)};
 }
 
 // Puts arrivals into one commit.

@@ -1,5 +1,7 @@
 #include "packer/engine/tree_writer.h"
 
+#include <thread>
+
 #include "packer/objects/local_store.h"
 #include "tests/support/test_store.h"
 
@@ -20,7 +22,12 @@ class LoneWriter : public testing::Test {
         *live,
         must(Log::resume(disk, directory.log_path(), head.store_id, *start.log, head.log_position,
                          start.extent)),
-        start.backlog, space, [this] { return now; }, [this](auto&, auto) { return admitted; });
+        start.backlog, space,
+        [this] {
+          if (const auto meddle = std::exchange(on_validating, nullptr)) meddle();
+          return now;
+        },
+        [this](auto&, auto) { return admitted; });
   }
 
   Replayed recovered() {
@@ -37,6 +44,7 @@ class LoneWriter : public testing::Test {
   SpaceGuard space{directory};
   Time now{100};
   Status admitted;
+  std::function<void()> on_validating;  // called once
   std::unique_ptr<CommittedState> committed;
   std::optional<LiveTree> live;
   std::optional<TreeWriter> writer;
@@ -50,6 +58,25 @@ TEST_F(LoneWriter, AViewStaysAsItWasAndHoldsNoWriterUp) {
   live->move_to(Replayed(committed->state()));
   EXPECT_FALSE(shows(ino));
   EXPECT_EQ(must(before.tree().inode(ino)).size, 0U);
+}
+
+TEST_F(LoneWriter, AnotherThreadWritesWhileAChangeIsValidated) {
+  const auto meanwhile_create = [this](const std::string& name) {
+    on_validating = [this, name] { std::jthread([&] { must(create(name)); }); };
+  };
+  meanwhile_create("same");
+  EXPECT_TRUE(create("same").failed_with(EEXIST));
+  meanwhile_create("other");
+  const Ino ino = must(create("f")).ino;
+  meanwhile_create("third");
+  ASSERT_OK(writer->write(ino, 0, "bytes"));
+
+  const Replayed replayed = recovered();
+  const Tree tree(*replayed.tree);
+  EXPECT_EQ(must(tree.inode(kRootIno)).size, 4U);
+  EXPECT_EQ(must(tree.resolve("f")).ino, ino);
+  EXPECT_EQ(must(replayed.log->read_data(must(tree.inode(ino)).head.content & ~kInLog, 5)),
+            "bytes");
 }
 
 TEST_F(LoneWriter, TheTreeKnowsHowMuchIsUnsealedAndSinceWhen) {
