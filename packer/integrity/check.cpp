@@ -5,6 +5,7 @@
 #include "base/logging.h"
 #include "packer/engine/storage/container_check.h"
 #include "packer/format/feed_format.h"
+#include "packer/integrity/leaf_check.h"
 #include "packer/integrity/scrub.h"
 
 namespace packfs {
@@ -46,6 +47,7 @@ class Checker {
 
     const auto earlier = static_cast<ptrdiff_t>(report_.damage.size());
     TRY(note("", check_timeline_objects()));
+    TRY(note("", note_leaves()));
     TRY(note("", check_tree(*view->table(), view->sources())));
     TRY(note("", check_references()));
     TRY(note("", check_feed()));
@@ -109,21 +111,30 @@ class Checker {
     for (const Container& container : containers) {
       TRY(progress_("checking containers", std::exchange(done, done + container.stored_bytes),
                     total));
-      const bool whole = data_ || holds_leaves(container.id);
-      if (!TRY(note_object(container_format::object_name(container),
-                           check_container(volume_.committed().store(), container, whole), whole)))
+      const bool leaves = holds_leaves(container.id);
+      const Status verdict = leaves
+                                 ? check_leaf_object(volume_, container)
+                                 : check_container(volume_.committed().store(), container, data_);
+      if (!TRY(note_object(container_format::object_name(container), verdict, data_ || leaves)))
         report_.damaged_containers.insert(container.id);
     }
     return {};
   }
 
+  Status note_leaves() {
+    leaves_ = TRY(check_leaves(*state_, progress_));
+    std::ranges::copy(leaves_.unreadable, back_inserter(report_.damage));
+    return leaves_.agreement;
+  }
+
   Status check_tree(const Table& table, const Sources& sources) {
     const Tree tree(table);
     const Totals recorded = TRY(tree.totals());
-    Totals found{.next_id = recorded.next_id};
-    uint64_t entries = 0;
+    Totals found{.next_id = recorded.next_id, .files = leaves_.live_files};
+    uint64_t entries = leaves_.live_files;
     uint64_t claimed_entries = TRY(tree.inode(kRootIno)).size;
     TRY(tree.walk(kRootIno, "", [&](auto& path, Link link, const Inode& inode) -> Result<bool> {
+      if (inode.ino == kUnreadableIno) return false;
       ++entries;
       if (inode.is_directory()) claimed_entries += inode.size;
       if (link == inode.link) {
@@ -144,6 +155,8 @@ class Checker {
       return link == inode.link;
     }));
     report_.files = found.files;
+    // Nothing else tells the sizes of the files in a damaged leaf.
+    if (leaves_.live_files > 0) found.logical_bytes = recorded.logical_bytes;
     if (found != recorded || entries != claimed_entries) {
       return fail(kDamaged, "the tree's totals do not match its entries");
     }
@@ -231,7 +244,7 @@ class Checker {
         recorded[container.id] = {container.live_weight, container.history_weight};
       }
     }
-    if (balance != 0 || weights != recorded)
+    if (balance != 0 || (weights != recorded && leaves_.unreadable.empty()))
       return fail(kDamaged, "the reference counts are wrong");
     return {};
   }
@@ -242,6 +255,7 @@ class Checker {
   const Progress& progress_;
   ContentReader reader_;
   std::map<Ino, Status> linked_;
+  LeafFindings leaves_;
   CheckReport report_;
 };
 

@@ -8,14 +8,14 @@ struct CheckReport {
   uint64_t files = 0;
   uint64_t bytes = 0;  // of file data read
   std::vector<Damage> damage;
-  std::set<ContainerId> damaged_containers;
+  std::set<ContainerId> damaged_containers;  // and leaf objects
   bool timeline_damaged = false;
 };
 
-// Verifies the timeline, the index against it, the tree's structure and that every container is
-// there; with `data`, every stored byte too. A writer seals first, which checks the log. Damage is
-// reported and noted, not failed with, and the notes about what proves sound are withdrawn. A bad
-// index is marked for rebuilding.
+// Verifies the timeline, the index against it, the leaves, the tree's structure and that every
+// container is there; with `data`, every stored byte too. A writer seals first, which checks the
+// log. Damage is reported and noted, not failed with, and the notes about what proves sound are
+// withdrawn. A bad index is marked for rebuilding.
 Result<CheckReport> check(Volume& volume, bool data, const Progress& progress);
 
 }  // namespace packfs

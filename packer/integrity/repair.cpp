@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "packer/engine/storage/object_listing.h"
+#include "packer/integrity/leaf_repair.h"
 #include "packer/integrity/salvage.h"
+#include "packer/integrity/set_aside.h"
 #include "packer/objects/local_store.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/replication/open.h"
@@ -14,16 +17,6 @@ namespace packfs {
 namespace {
 
 constexpr uint64_t kRepairCacheBytes = 16 * kMiB;
-
-// Copies an object into the salvage folder, unless it is gone or was copied before.
-Status set_aside(ObjectStore& store, const std::string& name) {
-  const auto object = store.open(name);
-  if (object.failed_with(ENOENT)) return {};
-  const Status copied =
-      copy_object(*TRY(object), store,
-                  fmt::format("{}{}", StoreDirectory::kSalvage, name.substr(name.find('/'))));
-  return copied.failed_with(EEXIST) ? Status() : copied;
-}
 
 Status set_timeline_aside(ObjectStore& store) {
   for (const DirectoryEntry& object : TRY(store.list(run_format::kFolder))) {
@@ -58,12 +51,12 @@ class Mender {
     TRY(Log::create(directory_.disk(), directory_.log_path()));
     const LogReader log = TRY(LogReader::open(directory_.disk(), directory_.log_path(), store_id_,
                                               head->log_position, OpenMode::kRead));
-    for (const DirectoryEntry& object : TRY(store_.list(container_format::kFolder))) {
-      const auto name = container_format::parse_name(object.name);
-      if (!name || name->generation <= head->commit.number) continue;
-      // A later container, and no log that leads to it: its commit is lost.
-      if (!log.segments().contains(head->log_position)) return false;
-      TRY(set_aside(store_, container_format::object_name(*name)));
+    for (const auto& [name, bytes] : TRY(list_objects(store_))) {
+      if (name.generation <= head->commit.number) continue;
+      // A later container, and no log that leads to it: its commit is lost. A leaf object holds no
+      // file's bytes, and is no reason for salvage.
+      if (!holds_leaves(name.id) && !log.segments().contains(head->log_position)) return false;
+      TRY(set_aside(store_, container_format::object_name(name)));
     }
     return true;
   }
@@ -187,9 +180,14 @@ Status repair(WritableVolume& volume, const Progress& progress, RepairReport& re
       TRY(volume.tidy(progress));
       report.actions.emplace_back("rebuilt the index");
     }
+    // First, since a container cannot be emptied of the files of a damaged leaf.
+    auto leaf_objects = TRY(all_records<Container>(*volume.state(), keys::kLeafObjects));
+    std::erase_if(leaf_objects,
+                  [&](auto& each) { return !found.damaged_containers.contains(each.id); });
+    TRY(repair_leaves(volume, leaf_objects, progress, report));
     for (const ContainerId id : found.damaged_containers) {
       const auto container = TRY(find_record<Container>(*volume.state(), container_key(id)));
-      if (!container) continue;
+      if (!container || holds_leaves(id)) continue;
       const std::string name = container_format::object_name(*container);
       TRY(set_aside(store, name));
       RepackReport repacked;

@@ -18,8 +18,9 @@ Result<std::unique_ptr<WritableVolume>> open_repairing(const std::string& path,
                                                        const Progress& progress,
                                                        RepairReport& report);
 
-// Checks every byte, mends the timeline and the index from each other, and moves what can be read
-// out of damaged containers. Files that stay unreadable are reported and left in the tree.
+// Checks every byte, mends the timeline and the index from each other, rebuilds damaged leaves,
+// and moves what can be read out of damaged containers. Files that stay unreadable are reported and
+// left in the tree.
 Status repair(WritableVolume& volume, const Progress& progress, RepairReport& report);
 
 }  // namespace packfs

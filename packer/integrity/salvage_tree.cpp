@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "index/tree/tree_builder.h"
+#include "packer/integrity/member_reader.h"
 
 namespace packfs {
 namespace {
@@ -74,38 +75,6 @@ class Builder {
   TreeBuilder tree_;
 };
 
-// A container's tar stream, read in order.
-class Stream {
- public:
-  explicit Stream(ContainerReader reader) : reader_(std::move(reader)) {}
-
-  const ContainerReader& reader() const { return reader_; }
-
-  // Up to `count` bytes at `offset`, from one frame.
-  Result<std::string_view> some(uint64_t offset, uint64_t count) {
-    const size_t index = TRY(reader_.frame_at(offset));
-    if (index != index_) {
-      frame_ = TRY(std::move(TRY(reader_.read_frames(index, index + 1)).front()));
-      index_ = index;
-    }
-    return std::string_view(frame_).substr(offset - reader_.plain_start(index), count);
-  }
-
-  Result<std::optional<TarHeader>> header(uint64_t& offset) {
-    return decode_tar_header([&](uint64_t count) -> Result<std::string> {
-      std::string bytes;
-      while (bytes.size() < count) bytes += TRY(some(offset + bytes.size(), count - bytes.size()));
-      offset += count;
-      return bytes;
-    });
-  }
-
- private:
-  ContainerReader reader_;
-  size_t index_ = SIZE_MAX;
-  std::string frame_;
-};
-
 class ContainerSalvage {
  public:
   ContainerSalvage(ObjectStore& store, WritableVolume& volume, RepairReport& report)
@@ -134,41 +103,27 @@ class ContainerSalvage {
     uint64_t file_size;
   };
 
-  Result<Stream> open(container_format::Name name) {
-    return Stream(
+  Result<MemberReader> open(container_format::Name name) {
+    return MemberReader(
         TRY(ContainerReader::open(TRY(store_.open(container_format::object_name(name))), nullptr)));
   }
 
   Status salvage(container_format::Name name) {
-    Stream stream = TRY(open(name));
-    const auto members = stream.reader().manifest().value_or(container_format::Manifest{}).members;
-    uint64_t start = 0;
-    uint64_t unreadable = 0;
-    for (size_t index = 0; members.empty() || index < members.size(); ++index) {
-      uint64_t offset = start;
-      const auto header = stream.header(offset);
-      if (!header && !header.failed_with(kDamaged)) return fail(header.error());
-      if (header && !*header) break;
-      if (header) {
-        TRY(add(**header, stream, name, offset, members.empty() ? 0 : members[index].file_size));
-        start = offset + (*header)->size + tar_padding((*header)->size);
-      } else if (members.empty()) {
-        report_.losses.push_back(
-            {"", "the members from here on are lost: " + header.error().message});
-        break;
-      } else {
-        ++unreadable;
-        start += members[index].blocks * kTarBlockBytes;
-      }
-    }
-    if (unreadable > 0) {
-      report_.losses.push_back({"", fmt::format("{} members of {} are lost with their names",
-                                                unreadable, container_format::object_name(name))});
+    MemberReader stream = TRY(open(name));
+    const auto skipped = TRY(stream.scan([&](const MemberReader::Member& member) {
+      return add(member.header, stream, name, member.offset, member.file_size);
+    }));
+    if (skipped.rest)
+      report_.losses.push_back({"", "the members from here on are lost: " + skipped.rest->message});
+    if (skipped.members > 0) {
+      report_.losses.push_back(
+          {"", fmt::format("{} members of {} are lost with their names", skipped.members,
+                           container_format::object_name(name))});
     }
     return {};
   }
 
-  Status add(const TarHeader& header, Stream& stream, container_format::Name container,
+  Status add(const TarHeader& header, MemberReader& stream, container_format::Name container,
              uint64_t offset, uint64_t file_size) {
     if (auto part = container_format::parse_part_path(header.path)) {
       parts_[part->path].push_back({*part, header, container, offset, file_size});
@@ -182,7 +137,7 @@ class ContainerSalvage {
     return builder_.set_attributes(ino, header);
   }
 
-  Status copy(Stream& stream, uint64_t from, uint64_t count, Ino ino, uint64_t to) {
+  Status copy(MemberReader& stream, uint64_t from, uint64_t count, Ino ino, uint64_t to) {
     for (uint64_t done = 0; done < count;) {
       const auto bytes = stream.some(from + done, count - done);
       if (bytes) {
@@ -206,7 +161,7 @@ class ContainerSalvage {
     const auto base = TRY(builder_.find(path));
     const Ino ino = base && base->is_file() ? base->ino : TRY(builder_.create(header));
     std::ranges::stable_sort(parts, {}, [](const Part& part) { return part.name.content; });
-    std::optional<Stream> stream;
+    std::optional<MemberReader> stream;
     for (size_t index = 0; index < parts.size(); ++index) {
       const Part& part = parts[index];
       if (index == 0 || part.container.id != parts[index - 1].container.id)

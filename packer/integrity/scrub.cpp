@@ -5,6 +5,7 @@
 #include "base/counters.h"
 #include "base/logging.h"
 #include "packer/engine/storage/container_check.h"
+#include "packer/integrity/leaf_check.h"
 
 namespace packfs {
 namespace {
@@ -40,9 +41,21 @@ class PacedObject final : public Readable {
   const Progress& progress_;
 };
 
-Status verify_container(ObjectStore& store, const Container& container, const Progress& progress) {
-  const auto object = TRY(store.open_uncached(container_format::object_name(container)));
-  return check_container(std::make_shared<PacedObject>(object, progress), container, /*data=*/true);
+Status verify_container(Volume& volume, const Container& container, const Progress& progress) {
+  const Wrap paced = [&](auto object) { return std::make_shared<PacedObject>(object, progress); };
+  if (holds_leaves(container.id)) return check_leaf_object(volume, container, paced);
+  const auto object =
+      TRY(volume.committed().store().open_uncached(container_format::object_name(container)));
+  return check_container(paced(object), container, /*data=*/true);
+}
+
+// Containers and leaf objects get their numbers from one counter.
+uint64_t number_of(const Container& object) { return object.id & ~kHoldsLeaves; }
+
+Result<std::vector<Container>> objects_by_number(const Volume& volume) {
+  auto objects = TRY(all_objects(*volume.state()));
+  std::ranges::sort(objects, {}, number_of);
+  return objects;
 }
 
 // Nothing pins what is being read, so that it was deleted meanwhile is no damage.
@@ -63,12 +76,11 @@ Status record_verdict(WritableVolume& volume, const std::string& object, const S
 }
 
 Status finish_pass(WritableVolume& volume, const ScrubRecord& pass, const Progress& progress) {
-  const auto containers = TRY(all_records<Container>(*volume.state(), keys::kContainers));
-  for (const Container& container : containers) {
-    if (container.id < pass.next || container.id >= pass.until) continue;
-    const Status verdict = verify_container(volume.committed().store(), container, progress);
-    TRY(record_verdict(volume, container_format::object_name(container), verdict,
-                       container.id + 1));
+  for (const Container& container : TRY(objects_by_number(volume))) {
+    const uint64_t number = number_of(container);
+    if (number < pass.next || number >= pass.until) continue;
+    const Status verdict = verify_container(volume, container, progress);
+    TRY(record_verdict(volume, container_format::object_name(container), verdict, number + 1));
   }
   const Timeline::Runs runs = volume.state()->timeline().runs();
   for (const Run::Pointer& run : runs) {
@@ -104,11 +116,11 @@ Status scrub_if_due(WritableVolume& volume, const Progress& progress) {
   }
   if (!last.under_way) {
     if (std::abs(now - last.started_seconds) < interval) return {};
-    const auto all = TRY(all_records<Container>(*volume.state(), keys::kContainers));
+    const auto all = TRY(objects_by_number(volume));
     TRY(edit_record(volume, [&](ScrubRecord& record) {
       record.started_seconds = now;
       record.next = 0;
-      record.until = all.empty() ? 0 : all.back().id + 1;
+      record.until = all.empty() ? 0 : number_of(all.back()) + 1;
       record.under_way = true;
     }));
   }

@@ -16,7 +16,7 @@ struct ScrubRecord {
 
   int64_t started_seconds = 0;   // of the last pass; before any, of the first mount
   int64_t finished_seconds = 0;  // 0 until a pass has ended
-  // The pass under way has these containers left: [next, until).
+  // The pass under way has the containers and leaf objects with these numbers left: [next, until).
   ContainerId next = 0;
   ContainerId until = 0;
   bool under_way = false;

@@ -46,16 +46,23 @@ class Job {
   Status gather() {
     std::vector<Container> inputs = job_.inputs;
     std::ranges::sort(inputs, {}, &Container::first_content);
-    std::set<ContainerId> ids;
-    for (const Container& input : inputs) ids.insert(input.id);
+    std::map<ContainerId, uint64_t> weights;
+    for (const Container& input : inputs) weights[input.id] = 0;
     ContentId next = 0;
     for (const Container& input : inputs) {
-      TRY(repacker_.state().leaves().scan_contents(
-          std::max(next, input.first_content), input.last_content,
-          [&](ContentId id, const Content& content) {
-            return ids.contains(content.container) ? add_item(id, content) : Status();
-          }));
+      TRY(repacker_.state().leaves().scan_contents(std::max(next, input.first_content),
+                                                   input.last_content,
+                                                   [&](ContentId id, const Content& content) {
+                                                     if (!weights.contains(content.container))
+                                                       return Status();
+                                                     weights[content.container] += content.weight();
+                                                     return add_item(id, content);
+                                                   }));
       next = std::max(next, input.last_content + 1);
+    }
+    for (const auto& [id, weight] : weights) {
+      const auto input = TRY(find_record<Container>(repacker_.state(), container_key(id)));
+      if (input && weight < input->needed_weight()) repacker_.leave_behind(*input);
     }
     return {};
   }

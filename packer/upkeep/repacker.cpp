@@ -178,6 +178,12 @@ Status Repacker::add_directory(const std::string& path, const Inode& inode) {
   return packer_.add_file((path.empty() ? "." : path) + "/", inode, {}, {});
 }
 
+void Repacker::leave_behind(const Container& container) {
+  report_.damage.push_back({"", fmt::format("{} holds files of a damaged leaf; run 'packfs repair'",
+                                            container_format::object_name(container))});
+  report_.damaged_containers.insert(container.id);
+}
+
 Status Repacker::commit_content(CommitBuilder& commit, const PackedContent& packed) const {
   const auto found = folds_.find(packed.id);
   if (found == folds_.end()) return commit.move(packed);

@@ -58,6 +58,9 @@ class Repacker {
                     uint64_t from, uint64_t until);
   Status add_directory(const std::string& path, const Inode& inode);
 
+  // Reports a container that cannot be emptied, because a damaged leaf has files in it.
+  void leave_behind(const Container& container);
+
   // Commits the rest, and retires those of `inputs` that hold no content.
   Status finish(std::span<const Container> inputs);
 

@@ -3,6 +3,7 @@
 
 #include "base/compression.h"
 #include "base/text.h"
+#include "packer/engine/leaves/leaf_rows.h"
 #include "packer/engine/storage/settings.h"
 #include "packer/engine/storage/timeline.h"
 #include "packer/format/container_reader.h"
@@ -61,6 +62,41 @@ void mend_tar_checksums(std::string& bytes) {
 }
 
 }  // namespace
+
+void leaf(Input& input) {
+  LeafFiles sample;
+  for (uint32_t index = 0; index < 3; ++index) {
+    sample.push_back({.ino = 20 + index,
+                      .cookie = 20 + 2 * index,
+                      .content = 9 - index,
+                      .name = fmt::format("file-{}", 9 + index),
+                      .named = 1,
+                      .changed = 1 + index,
+                      .mode = S_IFREG | 0644,
+                      .size = uint64_t{700} * index,
+                      .mtime = {1'800'000'000, index},
+                      .container = 1,
+                      .hash = index});
+  }
+  const std::string sound = must(encode_leaf(sample));
+  const size_t frame_bytes = frame_size(sound);
+  const auto files = decode_leaf(
+      edited(input, edited_frame(input, sound.substr(0, frame_bytes)) + sound.substr(frame_bytes)));
+  require(files || files.failed_with(kDamaged), "a bad leaf is damage");
+  if (!files) return;
+  require(must(decode_leaf(must(encode_leaf(*files)))) == *files, "a leaf survives being stored");
+  for (const LeafFile& file : *files) {
+    for (const Fate fate : {kLive, Fate{7}}) {
+      for (const RowKind kind : kRowKinds) {
+        const std::string key = FileRows{kRootIno, file, fate}.key(kind);
+        const auto subject = subject_of(key);
+        require(
+            subject && subject->kind == kind && subject->is_about(file) && subject->allows(fate),
+            "a key leads back to its file");
+      }
+    }
+  }
+}
 
 void log(Input& input) {
   FakeDisk disk;

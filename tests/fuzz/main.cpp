@@ -13,13 +13,26 @@ namespace {
 using Target = void (*)(Input&);
 
 Target chosen_target() {
-  const std::map<std::string_view, Target> targets{
-      {"acl", acl},           {"archive", archive},   {"container", container},
-      {"har", har},           {"lists", lists},       {"log", log},
-      {"names", names},       {"options", options},   {"pattern", pattern},
-      {"position", position}, {"records", records},   {"remote", remote},
-      {"settings", settings}, {"table", table},       {"tar", tar},
-      {"text", text},         {"timeline", timeline}, {"transaction", transaction}};
+  const std::map<std::string_view, Target> targets{{"acl", acl},
+                                                   {"archive", archive},
+                                                   {"container", container},
+                                                   {"har", har},
+                                                   {"leaf", leaf},
+                                                   {"leaf_rows", leaf_rows},
+                                                   {"lists", lists},
+                                                   {"log", log},
+                                                   {"names", names},
+                                                   {"options", options},
+                                                   {"pattern", pattern},
+                                                   {"position", position},
+                                                   {"records", records},
+                                                   {"remote", remote},
+                                                   {"settings", settings},
+                                                   {"table", table},
+                                                   {"tar", tar},
+                                                   {"text", text},
+                                                   {"timeline", timeline},
+                                                   {"transaction", transaction}};
   const char* name = std::getenv("PACKFS_FUZZ");
   if (name != nullptr && targets.contains(name)) return targets.at(name);
   fmt::print(stderr, "Set PACKFS_FUZZ to one of:\n");

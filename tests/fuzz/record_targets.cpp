@@ -9,6 +9,9 @@
 #include "index/tree/commit_records.h"
 #include "index/tree/path_finder.h"
 #include "index/tree/tree.h"
+#include "packer/engine/leaves/leaf_rows.h"
+#include "packer/engine/leaves/name_table.h"
+#include "packer/engine/leaves/number_map.h"
 #include "packer/format/container_format.h"
 #include "packer/format/feed_format.h"
 #include "packer/format/run_format.h"
@@ -114,6 +117,22 @@ void records(Input& input) {
   std::ignore = decode_name("name", bytes);
   std::ignore = keys::parse_history(std::string(keys::kHistory) + bytes);
   std::ignore = extent_in_record(std::string(keys::kTree) + bytes, bytes);
+}
+
+void leaf_rows(Input& input) {
+  const std::string bytes = input.ConsumeRemainingBytesAsString();
+  check_record<LeafRecord>(bytes);
+  check_record<NameTable>(bytes);
+  const auto slots = decode_bucket(bytes);
+  require(slots ? 4 * slots->size() <= bytes.size() : slots.failed_with(kDamaged),
+          "a bucket has only the fingerprints that it stores");
+  const auto row = decode_number_row(bytes);
+  require(row || row.failed_with(kDamaged), "a bad map is damage");
+  for (const std::string_view prefix : {keys::kTree, keys::kHistory, keys::kContents}) {
+    const std::string key = std::string(prefix) + bytes;
+    const auto subject = subject_of(key);
+    require(!subject || key.find(subject->name) != std::string::npos, "a name is part of its key");
+  }
 }
 
 void transaction(Input& input) {

@@ -14,6 +14,8 @@ void acl(Input& input);
 void archive(Input& input);
 void container(Input& input);
 void har(Input& input);
+void leaf(Input& input);
+void leaf_rows(Input& input);
 void lists(Input& input);
 void log(Input& input);
 void names(Input& input);

@@ -38,7 +38,7 @@ class CommitBuilder {
   void add(Ino directory, LeafFile file);
   const std::map<Ino, LeafFiles>& new_files() const { return new_files_; }
 
-  // For work on the leaves themselves, which is done last and must leave the tree as it is.
+  // For work on the leaves themselves, which is done after finish and before new files join them.
   using LeafEdit = std::function<Status(LeafEditor&)>;
   LeafEdit& leaf_edit() { return leaf_edit_; }
 

@@ -64,9 +64,9 @@ Result<WrittenLeaves> write_leaves(CommittedState& committed, CommitBuilder& com
       {commit.head().commit.number, commit.head().feed_after, settings.leaf_files,
        [&] { return committed.new_content_id(); }, [&] { return committed.new_container_id(); }});
   TRY(editor.absorb_edits());
+  if (commit.leaf_edit()) TRY(commit.leaf_edit()(editor));
   const bool fed = commit.feed() && !commit.feed()->deferred;
   for (auto& [directory, files] : members) TRY(editor.add(directory, std::move(files), fed));
-  if (commit.leaf_edit()) TRY(commit.leaf_edit()(editor));
   const auto [record, bytes] = TRY(editor.finish(commit.retired()));
 
   WrittenLeaves written{.fed_slots = editor.fed_slots()};

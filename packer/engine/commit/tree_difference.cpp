@@ -20,7 +20,12 @@ class Side {
  public:
   explicit Side(const Table& table) : tree(table), paths_(table) {}
 
-  Result<std::optional<Inode>> at(const std::string& path) { return lookup_.find(tree, path); }
+  // The files of a damaged leaf count as absent, so that they hold no commit up. Repair tells of
+  // them as new.
+  Result<std::optional<Inode>> at(const std::string& path) {
+    auto found = lookup_.find(tree, path);
+    return found.failed_with(kDamaged) ? std::optional<Inode>() : std::move(found);
+  }
   // These give nothing for a path that is too long.
   Result<std::optional<std::string>> path_of(Link link) {
     return unless_too_long(paths_.path(link));
@@ -102,7 +107,7 @@ class Difference {
     const auto directory = TRY(side.directory(link.parent));
     if (!directory) return {};
     const auto visit = [&](const std::string& path, const Inode& inode) -> Result<bool> {
-      if (path.size() > kMaxPathBytes) return false;
+      if (path.size() > kMaxPathBytes || inode.ino == kUnreadableIno) return false;
       TRY(listener_.count(path.size()));
       TRY((this->*judge)(path, inode));
       return inode.is_directory();

@@ -79,20 +79,40 @@ class LeafRows {
     const auto record = TRY(find_record<LeafRecord>(table_.rows(), leaf_key(id)));
     if (!record || record->directory != entries_.directory)
       return fail(kDamaged, "the record of leaf {} is missing", id);
-    row = {keys::entry(record->directory, record->last_cookie), ""};
-    if (entries_.in_history) {
-      row.first =
-          keys::history(row.first, record->fates.empty() ? 0 : std::ranges::max(record->fates));
-    }
+    row = {key_at(*record, record->last_cookie), ""};
     if ((entries_.in_history ? record->in_history() : record->count(kLive)) == 0) return false;
     const auto leaf = table_.open(*record);
     if (!leaf.failed_with(kDamaged)) {
       leaf_ = TRY(leaf);
       return true;
     }
-    row.second = stamp(0, encode_entry({record->last_cookie, kUnreadableIno,
-                                        fmt::format("{}{}", kUnreadablePrefix, id)}));
+    const Cookie cookie = TRY(last_free_cookie(*record));
+    row = {key_at(*record, cookie),
+           stamp(0, encode_entry(
+                        {cookie, kUnreadableIno, fmt::format("{}{}", kUnreadablePrefix, id)}))};
     return false;
+  }
+
+  std::string key_at(const LeafRecord& record, Cookie cookie) const {
+    const std::string key = keys::entry(record.directory, cookie);
+    return entries_.in_history
+               ? keys::history(key, record.fates.empty() ? 0 : std::ranges::max(record.fates))
+               : key;
+  }
+
+  // A stored row with the same cookie, now or in history, would hide a damaged leaf's entry.
+  Result<Cookie> last_free_cookie(const LeafRecord& record) const {
+    Cookie cookie = record.last_cookie;
+    for (; cookie > record.first_cookie; --cookie) {
+      const std::string key = keys::entry(record.directory, cookie);
+      bool taken = !TRY(table_.rows().get(key)).empty();
+      TRY(table_.rows().scan(keys::history_prefix(key), [&](auto, auto) {
+        taken = true;
+        return false;
+      }));
+      if (!taken) break;
+    }
+    return cookie;
   }
 
   const LeafTable& table_;

@@ -81,7 +81,7 @@ Status LeafEditor::absorb_edits() {
       const FileRows before = leaf->rows(each->second);
       LeafFile file = before.file;
       if ((record.fates[each->second] = TRY(settle(before, file))) == kGone)
-        TRY(names_.remove(record.directory, file.name));
+        TRY(names_.remove(record.directory, fingerprint_of(file.name)));
       if (file == before.file) continue;
       if (moved.empty()) moved = *leaf->files;
       moved[each->second] = std::move(file);
@@ -153,7 +153,7 @@ Result<std::vector<LeafMember>> LeafEditor::dissolve(const Leaf& leaf) {
   for (size_t index = 0; index < leaf.files->size(); ++index) {
     const FileRows each = leaf.rows(index);
     if (each.fate == kGone) continue;
-    TRY(names_.remove(each.directory, each.file.name));
+    TRY(names_.remove(each.directory, fingerprint_of(each.file.name)));
     members.push_back({each.file, each.fate, /*has_rows=*/false});
   }
   TRY(unlink(leaf));
@@ -172,11 +172,12 @@ Status LeafEditor::rewrite(const Leaf& leaf) {
 }
 
 // The maps of numbers may go on leading to it, as to any leaf that has lost a file.
-Result<std::vector<uint32_t>> LeafEditor::abandon(const LeafRecord& record) {
+Status LeafEditor::abandon(const LeafRecord& record, std::span<const uint32_t> fingerprints) {
   if (record.kept() > 0) edits_.erase(leaf_order_key(record.directory, record.last_cookie));
   edits_.erase(leaf_key(record.id));
   release(record);
-  return names_.remove_all(record.directory, record.id);
+  for (const uint32_t each : fingerprints) TRY(names_.remove(record.directory, each));
+  return {};
 }
 
 Status LeafEditor::unlink(const Leaf& leaf) {

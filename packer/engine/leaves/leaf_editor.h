@@ -54,9 +54,9 @@ class LeafEditor {
   Status rewrite(const Leaf& leaf);
   // Drops a leaf that keeps no file, if the feed no longer refers to it.
   void review(const LeafRecord& record) { save(record); }
-  // Drops a leaf that cannot be read, and returns the fingerprints of its names. The counts of its
+  // Drops a leaf that cannot be read, given the fingerprints of its names. The counts of its
   // directory, of the tree and of the containers are the caller's to correct.
-  Result<std::vector<uint32_t>> abandon(const LeafRecord& record);
+  Status abandon(const LeafRecord& record, std::span<const uint32_t> fingerprints);
 
   // Saves the rest, and adds to `retired` the objects that nothing needs any more.
   Result<NewObject> finish(std::vector<Container>& retired);

@@ -38,10 +38,9 @@ Status LeafReader::hold_objects(const Table& rows) {
   return {};
 }
 
-Result<LeafFiles> LeafReader::fetch(const LeafRecord& record) {
+Result<LeafFiles> LeafReader::fetch(const Result<Object>& object, const LeafRecord& record) {
   if (record.stored_bytes > kMaxLeafFiles * 1024) return fail(kDamaged, "a leaf is too large");
-  const std::string bytes =
-      TRY(TRY(open(record.generation, record.object()))->read(record.offset, record.stored_bytes));
+  const std::string bytes = TRY(TRY(object)->read(record.offset, record.stored_bytes));
   if (checksum(bytes) != record.hash)
     return fail(kDamaged, "the leaf at byte {} is bad", record.offset);
   LeafFiles files = TRY(decode_leaf(bytes));
@@ -55,12 +54,15 @@ Result<LeafFiles> LeafReader::fetch(const LeafRecord& record) {
 Result<std::shared_ptr<const LeafFiles>> LeafReader::read(const LeafRecord& record) {
   const std::pair place(record.object(), record.offset);
   if (auto cached = leaves_.find(place); cached && cached->size() == record.files) return cached;
-  auto fetched = fetch(record);
+  auto fetched = fetch(open(record.generation, record.object()), record);
   if (fetched.failed_with(kDamaged)) {
     const std::string name =
         container_format::object_name(container_format::Name{record.generation, record.object()});
     fetched = fail(kDamaged, "{} is damaged: {}", name, fetched.error().message);
     damage_.add(name, fetched.error().message);
+    // A remote store has a second copy. If it does not answer, the leaf is not known to be lost.
+    auto other = fetch(store_.open_uncached(name), record);
+    if (!other.failed_with(kDamaged) && !other.failed_with(ENOENT)) fetched = std::move(other);
   }
   const auto files = std::make_shared<const LeafFiles>(TRY(std::move(fetched)));
   uint64_t bytes = 0;

@@ -31,7 +31,7 @@ class LeafReader {
   using Object = std::shared_ptr<const Readable>;
 
   Result<Object> open(CommitNumber generation, ContainerId id);
-  Result<LeafFiles> fetch(const LeafRecord& record);
+  static Result<LeafFiles> fetch(const Result<Object>& object, const LeafRecord& record);
 
   ObjectStore& store_;
   DamageNotes& damage_;

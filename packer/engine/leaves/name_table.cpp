@@ -69,6 +69,14 @@ Result<LeafId> leaf_of_name(const Table& rows, Ino directory, std::string_view n
   return slot == slots.end() ? 0 : slot->leaf;
 }
 
+Status scan_names(const Table& rows, Ino directory, const std::function<void(NameSlot)>& visit) {
+  return rows.scan(table_key(directory), bucket_key(directory, 0),
+                   [&](auto, std::string_view value) -> Result<bool> {
+                     std::ranges::for_each(TRY(decode_bucket(value)), visit);
+                     return true;
+                   });
+}
+
 Result<NameTableEditor::Open*> NameTableEditor::open(Ino directory) {
   auto found = open_.find(directory);
   if (found == open_.end()) {
@@ -109,28 +117,12 @@ Result<bool> NameTableEditor::add(Ino directory, const LeafFile& file, LeafId le
   return true;
 }
 
-Status NameTableEditor::remove(Ino directory, std::string_view name) {
+Status NameTableEditor::remove(Ino directory, uint32_t fingerprint) {
   Open& opened = *TRY(open(directory));
-  const uint32_t fingerprint = fingerprint_of(name);
   opened.table.names -=
       std::erase_if(*TRY(bucket(opened, bucket_for(fingerprint, opened.table.buckets))),
                     [&](const NameSlot& slot) { return slot.fingerprint == fingerprint; });
   return {};
-}
-
-Result<std::vector<uint32_t>> NameTableEditor::remove_all(Ino directory, LeafId leaf) {
-  Open& opened = *TRY(open(directory));
-  std::vector<uint32_t> removed;
-  for (uint64_t number = 0; number < opened.table.buckets; ++number) {
-    const bool edited = opened.buckets.contains(number);
-    const size_t count = std::erase_if(*TRY(bucket(opened, number)), [&](const NameSlot& slot) {
-      if (slot.leaf == leaf) removed.push_back(slot.fingerprint);
-      return slot.leaf == leaf;
-    });
-    if (count == 0 && !edited) opened.buckets.erase(number);
-  }
-  opened.table.names -= removed.size();
-  return removed;
 }
 
 void NameTableEditor::save() {

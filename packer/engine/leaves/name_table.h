@@ -30,6 +30,8 @@ Result<std::vector<NameSlot>> decode_bucket(std::string_view value);
 Result<NameTable> load_name_table(const Table& rows, Ino directory);
 // The only leaf that may keep a file by this name, or 0.
 Result<LeafId> leaf_of_name(const Table& rows, Ino directory, std::string_view name);
+// Visits every fingerprint in a directory's table.
+Status scan_names(const Table& rows, Ino directory, const std::function<void(NameSlot)>& visit);
 
 // Changes the tables of any directories. The changes reach the overlay at `save`.
 class NameTableEditor {
@@ -38,9 +40,7 @@ class NameTableEditor {
 
   // Returns false, and adds nothing, if the fingerprint is taken.
   Result<bool> add(Ino directory, const LeafFile& file, LeafId leaf);
-  Status remove(Ino directory, std::string_view name);
-  // For a leaf whose names cannot be read. Returns their fingerprints.
-  Result<std::vector<uint32_t>> remove_all(Ino directory, LeafId leaf);
+  Status remove(Ino directory, uint32_t fingerprint);
   void save();
 
  private:
