@@ -30,7 +30,7 @@ class Expirer {
     open_.push_back({{rule_.path, top}, is_old_partition(rule_.path)});
     TRY(tree.walk(top.ino, rule_.path,
                   [&](auto& path, Link link, const Inode& inode) -> Result<bool> {
-                    if (path.size() > kMaxPathBytes) return false;
+                    if (path.size() > kMaxPathBytes || inode.ino == kUnreadableIno) return false;
                     while (open_.back().item.inode.ino != link.parent) TRY(leave());
                     const bool in_old_partition = open_.back().in_old_partition;
                     if (inode.is_directory()) {

@@ -159,8 +159,7 @@ class LeafRebuilder {
       const PastTable past(state, snapshot.commit);
       if (TRY(Tree(past).totals()).next_id <= first) continue;
       report_.losses.push_back(
-          {"", fmt::format("snapshot '{}' lacks the files of damaged leaves that it had, so "
-                           "restoring it would delete them",
+          {"", fmt::format("snapshot '{}' lacks any files of damaged leaves that it had",
                            snapshot.name)});
     }
     return {};

@@ -4,6 +4,7 @@
 
 #include "index/tree/past_table.h"
 #include "packer/engine/leaves/leaf_cursors.h"
+#include "packer/history/expire.h"
 #include "packer/history/feed.h"
 #include "packer/history/snapshots.h"
 #include "packer/integrity/repair.h"
@@ -242,6 +243,16 @@ TEST_F(LeafDamage, WritingSnapshotsAndUpkeepGoOnAndLoseNothing) {
   ASSERT_OK(compact(*store.volume, {.full = true}, no_progress));
   EXPECT_TRUE(store.holds(files));
   EXPECT_TRUE(store.is_sound());
+}
+
+TEST_F(LeafDamage, ExpiryDeletesTheOtherFiles) {
+  harm("a");
+  store.now.seconds += 100;
+  ASSERT_OK(expire(*store.volume, {"", 10}, no_progress, [](auto&, auto&) { return Status(); }));
+  EXPECT_EQ(listed(*store.state()), std::pair(size_t{1}, size_t{0}));
+  mend(store);
+  std::erase_if(files, [](auto& file) { return file.first > "a/003"; });
+  EXPECT_TRUE(store.holds(files));
 }
 
 TEST_F(LeafDamage, RepairKeepsAttributesAndTellsTheFeed) {
