@@ -39,6 +39,14 @@ Status Uploader::survey(const Timeline& timeline) {
   return backend_.objects().doom_leftovers();
 }
 
+Status Uploader::send_settings() {
+  std::string settings = TRY(backend_.directory().settings_text());
+  if (settings != sent_settings_)
+    TRY(backend_.remote().write_settings(lease_.record, settings, /*even_if_same=*/false));
+  sent_settings_ = std::move(settings);
+  return {};
+}
+
 Status Uploader::send_commits(const State& state) {
   ObjectStore& remote = backend_.objects().remote();
   std::vector<Container> sent;
@@ -82,14 +90,11 @@ Status Uploader::send(std::chrono::seconds grace, bool failed_before) {
         (behind || failed_before || steady_clock::now() - confirmed_at_ > kConfirmEvery)) {
       TRY(confirm());
     }
+    // Read after the state and sent before it, they name a format that allows all its commits.
+    TRY(send_settings());
     if (behind) TRY(send_commits(*state));
     sent_runs_ = std::move(runs);
   }
-  const std::string settings =
-      TRY(backend_.directory().disk().read_file(backend_.directory().settings_path()));
-  if (settings != sent_settings_)
-    TRY(backend_.remote().write_settings(lease_.record, settings, /*even_if_same=*/false));
-  sent_settings_ = settings;
 
   std::vector<std::string> runs_due;
   for (const auto& [name, since] : doomed_runs_) {

@@ -8,8 +8,9 @@
 
 namespace packfs {
 
-// One round of bringing a remote store up to its state directory: containers, then the timeline,
-// then the deletion of what they have made needless. For one thread, apart from is_fenced.
+// One round of bringing a remote store up to its state directory: settings, containers, the
+// timeline, and then the deletion of what they have made needless. For one thread, apart from
+// is_fenced.
 class Uploader {
  public:
   Uploader(StagedBackend& backend, CommittedState& committed)
@@ -27,6 +28,7 @@ class Uploader {
  private:
   Status confirm();
   Status survey(const Timeline& timeline);
+  Status send_settings();
   Status send_commits(const State& state);
 
   StagedBackend& backend_;

@@ -51,8 +51,7 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, R
     TRY(directory.clear_state());
     return directory.initialize(options.now);
   }
-  const std::string text = TRY(remote.read_settings());
-  const uint64_t store_id = TRY(parse_settings_file(text)).store_id;
+  const uint64_t store_id = TRY(parse_settings_file(TRY(remote.read_settings()))).store_id;
   TRY(despite_merging(store, [&]() -> Status {
     const Timeline timeline = TRY(Timeline::open(store, store_id, std::make_shared<RunCache>(0)));
     TRY(directory.clear_state());
@@ -67,6 +66,9 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, R
     return {};
   }));
   TRY(Log::create(directory.disk(), directory.log_path()));
+  // Once more: a writer that is being taken over may have upgraded the store meanwhile.
+  const std::string text = TRY(remote.read_settings());
+  TRY(parse_settings_file(text));
   return directory.disk().replace_file(directory.settings_path(), text);
 }
 

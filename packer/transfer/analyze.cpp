@@ -12,9 +12,15 @@ namespace {
 
 constexpr uint64_t kNameNodeObjectBytes = 150;
 constexpr size_t kListed = 10;
-// What index and timeline take for a name, besides its letters, and for each of those.
-constexpr uint64_t kRecordBytes = 85;
-constexpr uint64_t kRecordBytesPerLetter = 3;
+
+// Measured: what index and timeline take for a name as rows, besides its letters, and for each.
+uint64_t bytes_as_rows(std::string_view name) { return 85 + 3 * name.size(); }
+
+// The same for a file in a leaf, which stores only the letters that the name before lacks.
+uint64_t bytes_in_leaf(std::string_view name, std::string_view name_before) {
+  const auto fresh = name.end() - std::ranges::mismatch(name, name_before).in1;
+  return 28 + static_cast<uint64_t>(fresh) / 2;
+}
 
 // Picks stretches evenly from the tar stream that an import would write, without reading the rest.
 class Sample {
@@ -112,9 +118,7 @@ class Analyzer {
     analysis.wasted_bytes += on_disk - std::min(on_disk, size);
     const uint64_t blocks = (size + settings_.block_bytes - 1) / settings_.block_bytes;
     analysis.namenode_bytes += kNameNodeObjectBytes * (1 + blocks);
-    const uint64_t letters = base_name(item.path).size();
-    analysis.stored_bytes += kRecordBytes + kRecordBytesPerLetter * letters;
-    analysis.archived_bytes = analysis.stored_bytes;
+    count_records(item, status);
     if (S_ISDIR(item.mode)) {
       ++analysis.directories;
       return;
@@ -141,6 +145,8 @@ class Analyzer {
 
   void finish() {
     enter("");
+    end_plain_files();
+    analysis.archived_bytes = analysis.stored_bytes;
     for (const auto& [path, table] : tables_) {
       if (table.partitions > 1 && table.bytes / table.partitions < settings_.block_bytes) {
         analysis.too_fine.push_back(table);
@@ -157,6 +163,29 @@ class Analyzer {
   static void count(Analysis::Tally& tally, uint64_t bytes) {
     ++tally.files;
     tally.bytes += bytes;
+  }
+
+  void count_records(const Item& item, const struct stat& status) {
+    const std::string_view name = base_name(item.path);
+    if (!S_ISREG(item.mode) || status.st_nlink > 1 || !item.xattrs.empty() || item.size == 0 ||
+        item.size > kMaxContentBytes) {
+      analysis.stored_bytes += bytes_as_rows(name);
+      return;
+    }
+    if (directory_of(item.path) != directory_of(plain_.last_path)) end_plain_files();
+    ++plain_.files;
+    plain_.as_rows += bytes_as_rows(name);
+    plain_.in_leaves += bytes_in_leaf(name, base_name(plain_.last_path));
+    plain_.last_path = item.path;
+  }
+
+  void end_plain_files() {
+    constexpr uint64_t kLeafBytes = 300;  // its records, and the part that does not compress
+    const uint64_t leaves = (plain_.files + settings_.leaf_files - 1) / settings_.leaf_files;
+    analysis.stored_bytes += plain_.files < settings_.fewest_leaf_files()
+                                 ? plain_.as_rows
+                                 : plain_.in_leaves + leaves * kLeafBytes;
+    plain_ = {};
   }
 
   void enter(std::string_view directory) {
@@ -176,8 +205,17 @@ class Analyzer {
     ++table_->partitions;
   }
 
+  // Neighbours in a directory that a leaf could hold, and what they would take either way.
+  struct PlainFiles {
+    uint64_t files = 0;
+    uint64_t as_rows = 0;
+    uint64_t in_leaves = 0;
+    std::string last_path;
+  };
+
   const uint64_t small_bytes_;
   const Settings settings_;
+  PlainFiles plain_;
   Analysis::Folder folder_;
   std::string partition_;
   std::map<std::string, Analysis::Table> tables_;

@@ -43,8 +43,14 @@ class LocalReplica final : public Replica {
     // Its log holds nothing, and would not lead on from the new commits.
     TRY(directory_.clear_log());
     TRY(Log::create(directory_.disk(), directory_.log_path()));
-    auto needless = TRY(mirror_timeline(source, store_, /*in_use=*/directory_.is_store()));
-    TRY(directory_.disk().replace_file(directory_.settings_path(), settings));
+    // The settings go before commits that may need their format, unless they make it a store.
+    const auto write_settings = [&] {
+      return directory_.disk().replace_file(directory_.settings_path(), settings);
+    };
+    const bool in_use = directory_.is_store();
+    if (in_use) TRY(write_settings());
+    auto needless = TRY(mirror_timeline(source, store_, in_use));
+    if (!in_use) TRY(write_settings());
     TRY(directory_.disk().remove(unfinished_path_));
     return needless;
   }

@@ -24,11 +24,14 @@ Result<Usage> recorded_usage(Volume& volume) {
     usage.dead_bytes += dead;
     usage.live_bytes += container.stored_bytes - history - dead;
   }
+  for (const Container& object : TRY(all_records<Container>(*state, keys::kLeafObjects)))
+    usage.leaf_bytes += object.stored_bytes;
   return usage;
 }
 
 Result<Usage> measure_usage(Volume& volume) {
   Usage usage = TRY(recorded_usage(volume));
+  usage.leaf_bytes = 0;  // the listing has those that a reader still pins, too
   const uint64_t recorded_bytes = usage.stored_bytes();
   uint64_t listed_bytes = 0;
   for (const auto& [name, bytes] : TRY(list_objects(volume.committed().store()))) {

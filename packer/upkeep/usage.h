@@ -31,7 +31,7 @@ struct Usage {
 };
 
 Result<Usage> measure_usage(Volume& volume);
-// The part that takes no listing: the tree and its containers.
+// The part that takes no listing: the tree, its containers and its leaves.
 Result<Usage> recorded_usage(Volume& volume);
 
 }  // namespace packfs

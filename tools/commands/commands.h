@@ -36,6 +36,7 @@ Command copy_command();
 Command locate_command();
 Command check_command();
 Command repair_command();
+Command upgrade_command();
 Command doctor_command();
 Command manual_command();
 

@@ -85,7 +85,8 @@ Result<int> run_status(Session& session) {
   adopt_scrub_findings(session.volume);
   std::vector<std::string> problems = session.volume.health().problems();
   Json json = as_json(usage);
-  json.text("store", store).flag("mounted", session.daemon != nullptr);
+  const uint64_t format = session.volume.live_settings().get(&Settings::format);
+  json.text("store", store).number("format", format).flag("mounted", session.daemon != nullptr);
   std::string where = "not mounted";
   if (session.daemon != nullptr) {
     json.text("mountpoint", session.daemon->mountpoint).number("pid", getpid());
@@ -98,8 +99,10 @@ Result<int> run_status(Session& session) {
     if (mount->read_only) where = "mounted read-only";
   }
   json.flag("healthy", problems.empty()).texts("problems", problems);
-  std::string text =
-      fmt::format("{:<17}{}, {}\n", "store", printable(store), where) + as_text(usage);
+  std::string text = fmt::format("{:<17}{}, {}\n", "store", printable(store), where);
+  text += fmt::format("{:<17}{}{}\n", "format", format,
+                      format < kNewestFormat ? ", until 'packfs upgrade'" : "");
+  text += as_text(usage);
   if (!url.empty()) {
     const UploadLag lag = TRY(session.volume.upload_lag());
     const bool behind = lag.bytes > 0 || lag.commits > 0;

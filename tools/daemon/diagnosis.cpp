@@ -135,7 +135,8 @@ Outcome examine_store(const MountOptions& options) {
     return fail(kDamaged, "{}", problems.front());
   }
   if (!options.read_only) TRY(check_writable(options.store));
-  return fmt::format("{} opens, at commit {}", options.store, volume->state()->commit());
+  return fmt::format("{} opens, at commit {}, in format {}", options.store,
+                     volume->state()->commit(), volume->settings().format);
 }
 
 // Empty for a local store. A mount names its state directory, not its URL.

@@ -117,6 +117,8 @@ Status sample_space(Volume& volume, Samples& samples) {
                                    {"dead", usage.dead_bytes}}) {
     samples.gauge("container_bytes", "Their space, by use.", bytes, {{"use", use}});
   }
+  samples.gauge("leaf_bytes", "Space of the leaf objects in use.", usage.leaf_bytes);
+  samples.gauge("store_format", "The store's format.", volume.settings().format);
   samples.counter("commits_total", "The last commit's number.", usage.last_commit.number);
   const DiskSpace space = TRY(volume.space().available(usage.unsealed_bytes));
   samples.gauge("disk_available_bytes", "Room for new data, above the reserve.", space.free_bytes);
