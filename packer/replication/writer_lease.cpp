@@ -7,7 +7,6 @@
 #include "base/compression.h"
 #include "base/logging.h"
 #include "base/random.h"
-#include "packer/engine/storage/log.h"
 #include "packer/engine/storage/object_listing.h"
 #include "packer/format/container_format.h"
 #include "packer/objects/local_store.h"
@@ -65,7 +64,6 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, R
     }
     return {};
   }));
-  TRY(Log::create(directory.disk(), directory.log_path()));
   // Once more: a writer that is being taken over may have upgraded the store meanwhile.
   const std::string text = TRY(remote.read_settings());
   TRY(parse_settings_file(text));

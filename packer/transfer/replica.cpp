@@ -1,7 +1,6 @@
 #include "packer/transfer/replica.h"
 
 #include "base/random.h"
-#include "packer/engine/storage/log.h"
 #include "packer/objects/local_store.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/replication/mirror.h"
@@ -41,8 +40,7 @@ class LocalReplica final : public Replica {
   Result<std::vector<std::string>> commit(const Timeline& source,
                                           const std::string& settings) override {
     // Its log holds nothing, and would not lead on from the new commits.
-    TRY(directory_.clear_log());
-    TRY(Log::create(directory_.disk(), directory_.log_path()));
+    TRY(directory_.restart_log());
     // The settings go before commits that may need their format, unless they make it a store.
     const auto write_settings = [&] {
       return directory_.disk().replace_file(directory_.settings_path(), settings);

@@ -108,9 +108,13 @@ Status StoreDirectory::remove_files(const std::string& folder,
   return disk_->sync_directory(folder);
 }
 
-Status StoreDirectory::clear_log() const {
+Status StoreDirectory::restart_log() const {
+  // The mark is emptied and not removed, since a store without one counts as damaged.
+  TRY(Log::create(*disk_, log_path()));
+  const std::string mark = fmt::format("{}/{}", log_path(), log_format::kMarkName);
+  TRY(TRY(disk_->open(mark, OpenMode::kReplace))->sync());
   return remove_files(log_path(), [](std::string_view name) {
-    return name == log_format::kMarkName || log_format::segment_start(name);
+    return log_format::segment_start(name).has_value();
   });
 }
 
@@ -146,7 +150,7 @@ Status StoreDirectory::clear_state() const {
   TRY(remove_files(path_ + "/" + container_format::kLeafFolder, [](std::string_view name) {
     return container_format::parse_name(name).has_value();
   }));
-  TRY(clear_log());
+  TRY(restart_log());
   return clear_index();
 }
 

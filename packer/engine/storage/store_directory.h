@@ -56,7 +56,8 @@ class StoreDirectory {
   // These three delete only files with names that packfs gives them.
   // The settings, timeline, log and index.
   Status clear_state() const;
-  Status clear_log() const;
+  // Leaves an empty log. If it is interrupted, a log that was all sealed still opens.
+  Status restart_log() const;
   Status clear_index() const;
   // The index may be a link to another disk, but LevelDB would take any database there for its own.
   // So this marks an empty directory as ours, and fails for one that holds anything and is not.
