@@ -50,7 +50,10 @@ TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
   uint64_t point = 0;
   for (;; ++point) {
     Model crashed(small_settings());
-    if (!until_crash(crashed, point, [&] { run_workload(crashed, kWorkload); })) break;
+    if (!until_crash(crashed, point, [&] { run_workload(crashed, kWorkload); })) {
+      EXPECT_TRUE(crashed.met_leaves());
+      break;
+    }
     crashed.kill();
     for (uint64_t way = 0; way < kWays; ++way) {
       SCOPED_TRACE(fmt::format("operation {}, way {}", point, way));
@@ -81,12 +84,15 @@ TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
 // After a kill, recovery sees what is not durable yet, and must not build on it before it is.
 TEST(Crash, APowerCutAnywhereInTheRecoveryFromAKill) {
   const bool everywhere = number_from_environment("PACKFS_CRASH_EVERYWHERE", 0) != 0;
-  const std::string_view workload = everywhere ? kWorkload : "create seal";
+  const std::string_view workload = everywhere ? kWorkload : "create-many seal";
   Model created(small_settings());
   created.recover();
   for (uint64_t point = everywhere ? 0 : created.store.disk->operations();; ++point) {
     Model killed(small_settings());
-    if (!until_crash(killed, point, [&] { run_workload(killed, workload); })) break;
+    if (!until_crash(killed, point, [&] { run_workload(killed, workload); })) {
+      EXPECT_TRUE(killed.met_leaves());
+      break;
+    }
     killed.kill();
     for (uint64_t second = 0;; ++second) {
       Model twice = killed;

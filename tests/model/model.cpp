@@ -65,6 +65,10 @@ void Model::durably(const Status& outcome) {
 // Between two calls there is at most one seal, and no other commit changes what the tree shows.
 void Model::note_commits() {
   const State::Pointer state = store.state();
+  if (state->commit() >= commits_.size() && !store.leaves().empty()) {
+    met_leaves_ = true;
+    if (store.stored_format() == 1) require_none("a store of format 1 has leaves");
+  }
   const auto sealed = passed_.upper_bound(state->head().log_position);
   for (CommitNumber number = commits_.size(); number <= state->commit(); ++number) {
     const auto commit = must(find_record<Commit>(*state, commit_key(number)));

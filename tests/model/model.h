@@ -19,6 +19,8 @@ class Model {
   // The named tree at each commit.
   const std::map<CommitNumber, Reference>& commits() const { return commits_; }
   const std::set<Ino>& held() const { return held_; }
+  // Whether any commit that was noted had some.
+  bool met_leaves() const { return met_leaves_; }
 
   // Expects the same outcome of both.
   void change(Change change, std::string_view data = {});
@@ -53,6 +55,7 @@ class Model {
   std::map<uint64_t, Reference> passed_;
   std::optional<Reference> attempted_;  // by a change that has not returned
   bool power_was_cut_ = false;
+  bool met_leaves_ = false;
   std::map<CommitNumber, Reference> commits_;
 };
 

@@ -24,10 +24,14 @@ Overrides random_settings(uint64_t seed) {
 }
 
 TEST(Model, TheVolumeFollowsTheReference) {
-  const auto property = [] {
+  int with_leaves = 0;
+  int with_leaves_after_upgrade = 0;
+  const auto property = [&] {
     const auto seeds =
         rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>()));
     Model model(random_settings(*seeds.as("settings")));
+    const bool starts_old = *seeds.as("format") % 3 == 0;
+    if (starts_old) model.store.create_in_format_1();
     const auto steps = *rc::gen::container<std::vector<Step>>(
         rc::gen::map(seeds, [](uint64_t seed) { return random_step(seed); }));
     model.recover();
@@ -42,6 +46,7 @@ TEST(Model, TheVolumeFollowsTheReference) {
     for (CommitNumber number = head.commit.number; number > head.feed_after; --number) {
       replay_feed(model, number);
     }
+    if (model.met_leaves()) ++(starts_old ? with_leaves_after_upgrade : with_leaves);
   };
   rc::detail::TestParams params;
   params.seed = number_from_environment("PACKFS_MODEL_SEED", 1);
@@ -53,6 +58,11 @@ TEST(Model, TheVolumeFollowsTheReference) {
   std::ostringstream message;
   rc::detail::printResultMessage(result, message);
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
+  RecordProperty("with_leaves", with_leaves);
+  RecordProperty("with_leaves_after_upgrade", with_leaves_after_upgrade);
+  // A few cases may miss them by chance.
+  EXPECT_GE(with_leaves, params.maxSuccess / 5);
+  EXPECT_GE(with_leaves_after_upgrade, params.maxSuccess / 40);
 }
 
 }  // namespace

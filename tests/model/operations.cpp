@@ -205,6 +205,8 @@ void fold_leaves(Model& model, Dice& dice) {
   must(repack_leaves(model.volume(), dice.one_in(2), progress));
 }
 
+void upgrade(Model& model, Dice& /*dice*/) { must(model.volume().upgrade()); }
+
 void checkpoint(Model& model, Dice& /*dice*/) {
   must(write_checkpoint(model.volume(), no_progress));
 }
@@ -282,6 +284,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"compact-folder", kUpkeep, 3, compact_folder},
     {"clean", kUpkeep, 3, clean_history},
     {"fold-leaves", kUpkeep, 6, fold_leaves},
+    {"upgrade", kUpkeep, 2, upgrade},
     {"checkpoint", kUpkeep, 1, checkpoint},
     {"keep-house", kUpkeep, 8, keep_house},
     {"restart", kRestart, 1, restart},

@@ -4,6 +4,7 @@ import os
 import signal
 import tempfile
 import threading
+import uuid
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 
 from commands import mounts_under, run
 from disk_image import DiskImage
-from machine import Machine, clone_and_build
+from machine import REPOSITORY, Machine, clone_and_build
 from proxy import Mock, Proxy
 from servers import LOOPBACK, SERVERS, Hdfs, Minio
 from store_client import StoreClient
@@ -130,6 +131,56 @@ def hdfs(installed_servers):
 @pytest.fixture(params=[Minio, Hdfs], ids=["minio", "hdfs"])
 def server(installed_servers, request):
     return installed_servers(request.param)
+
+
+@pytest.fixture
+def place():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def reach(monkeypatch, work, place):
+    """Points packfs at a server or a proxy, and gives the store's URL."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(work / "xdg"))
+
+    def point_at(server):
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        return server.url(place)
+
+    return point_at
+
+
+@pytest.fixture
+def host(make_volume, work):
+    """Mounts a URL with a state directory of its own."""
+
+    def mount(name, url, options=""):
+        volume = make_volume(url, work / name)
+        volume.state = work / f"{name}-state"
+        volume.options = f"state={volume.state},{options}"
+        volume.mount(volume.options)
+        return volume
+
+    return mount
+
+
+@pytest.fixture(params=[1])
+def released(request, work):
+    """`work`, with the stores of a released format and their trees in it. Needs root."""
+    archive = REPOSITORY / f"tests/fixtures/formats/{request.param}.tar.gz"
+    flags = "--xattrs", "--xattrs-include=*", "--acls", "--numeric-owner"
+    run("tar", *flags, "-xpf", archive, "-C", work)
+    return work
+
+
+@pytest.fixture
+def released_on_s3(released, minio, reach, place):
+    """The URL of the remote one."""
+    site = released / "site"
+    for path in filter(Path.is_file, site.rglob("*")):
+        minio.request("PUT", f"{place}/{path.relative_to(site)}", body=path.read_bytes())
+    return reach(minio)
 
 
 @pytest.fixture

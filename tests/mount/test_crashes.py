@@ -16,15 +16,20 @@ from volume import BUSY
 KILLS = int(os.environ.get("PACKFS_KILLS", 20))
 POWER_CUTS = int(os.environ.get("PACKFS_POWER_CUTS", 8))
 SEED = int(os.environ.get("PACKFS_SEED", 1))
+# Leaves so small that the few files of a load get into them.
+OPTIONS = BUSY + ",leaf-files=2"
 
 
 def crash_repeatedly(volume, rounds, disk=None):
     """Cuts the power of `disk` if there is one, and otherwise kills the daemon."""
     rng = random.Random(SEED)
-    root = volume.mount(BUSY)
+    root = volume.mount(OPTIONS)
     bystanders = sample_files(100)
     write_files(root / "still", bystanders)
     loads = [Load(root / name, rng.random()) for name in ("first", "second")]
+
+    bursts = {}
+    leaf_objects = set()
 
     def tell_loads():
         for load in loads:
@@ -32,6 +37,11 @@ def crash_repeatedly(volume, rounds, disk=None):
 
     for number in range(rounds):
         print("round", number)
+        # New files for a leaf, and an end to one that the last round has put into one.
+        if bursts:
+            (root / "bursts" / bursts.popitem()[0]).unlink()
+        write_files(root / "bursts", burst := sample_files(4, number, str(number)))
+        bursts |= burst
         sync(root)
         for load in loads:
             load.start()
@@ -44,16 +54,21 @@ def crash_repeatedly(volume, rounds, disk=None):
             load.join()
         if disk:
             disk.restore_power()
+        leaf_objects.update(volume.leaf_objects())
         if rng.random() < 0.25:  # once more, during recovery
-            volume.start(BUSY)
+            volume.start(OPTIONS)
             time.sleep(rng.uniform(0, 0.04))
             volume.kill()
-        volume.mount(BUSY)
+        volume.mount(OPTIONS)
         for load in loads:
             load.verify(only_synced=disk is not None)
         assert_holds(root / "still", bystanders)
+        assert_holds(root / "bursts", bursts)
+        if number % 3 == 0:
+            volume.flush()
         if number % 20 == 0:
             volume.check()
+    assert len(leaf_objects) >= (rounds + 1) // 3, "the crashes have met too few leaves"
     volume.umount()
     volume.check()
 

@@ -6,26 +6,9 @@ import pytest
 
 from commands import packfs, run
 from foreign import assert_same_tree
-from machine import REPOSITORY
+from trees import assert_holds, sample_files, write_files
 
 pytestmark = pytest.mark.root
-
-
-@pytest.fixture(params=[1])
-def released(request, work):
-    archive = REPOSITORY / f"tests/fixtures/formats/{request.param}.tar.gz"
-    run(
-        "tar",
-        "--xattrs",
-        "--xattrs-include=*",
-        "--acls",
-        "--numeric-owner",
-        "-xpf",
-        archive,
-        "-C",
-        work,
-    )
-    return work
 
 
 @pytest.mark.parametrize("options", ["ro", "rw"])
@@ -55,13 +38,29 @@ def test_a_store_goes_on_being_written_and_repacked(released, volume):
     volume.check()
 
 
-def test_a_store_on_s3_opens(released, minio, make_volume, monkeypatch):
-    for name, value in minio.env.items():
-        monkeypatch.setenv(name, value)
-    site = released / "site"
-    for path in filter(lambda each: each.is_file(), site.rglob("*")):
-        minio.request("PUT", f"{released.name}/{path.relative_to(site)}", body=path.read_bytes())
-    volume = make_volume(minio.url(released.name))
+def test_many_files_at_once_leave_a_store_in_its_format(released, volume, work):
+    written, imported = sample_files(300, 1), sample_files(300, 2)
+    settings = (volume.store / "packfs.conf").read_text()
+    root = volume.mount("leaf-files=8")
+    write_files(root / "written", written)
+    write_files(work / "source/imported", imported)
+    packfs("import", work / "source", root)
+    packfs("compact", root)
+    packfs("compact", root, "--full")
+    assert "packfs upgrade" in packfs("config", root, "leaf-files", "64", status=2).stderr
+    packfs("copy", root, work / "copy")
+    volume.remount()
+    assert_holds(root / "written", written)
+    assert_holds(root / "imported", imported)
+    assert volume.status()["format"] == 1
+    for store in volume.store, work / "copy":
+        assert (store / "packfs.conf").read_text() == settings
+        assert not (store / "leaves").exists()
+    volume.check()
+
+
+def test_a_store_on_s3_opens(released, released_on_s3, make_volume):
+    volume = make_volume(released_on_s3)
     root = volume.mount(f"state={released / 'state'}")
     assert_same_tree(released / "then", root / ".packfs/snapshots/then")
     volume.check()

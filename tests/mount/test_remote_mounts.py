@@ -6,45 +6,12 @@ import os
 import shutil
 import threading
 import time
-import uuid
 
 import pytest
 
 from commands import fails_with, packfs, run, wait_until
 from machine import REPOSITORY
 from trees import assert_holds, noise, read_files, sample_files, sync, write_files
-
-
-@pytest.fixture
-def place():
-    return uuid.uuid4().hex
-
-
-@pytest.fixture
-def reach(monkeypatch, work, place):
-    """Points packfs at a server or a proxy, and gives the store's URL."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(work / "xdg"))
-
-    def point_at(server):
-        for name, value in server.env.items():
-            monkeypatch.setenv(name, value)
-        return server.url(place)
-
-    return point_at
-
-
-@pytest.fixture
-def host(make_volume, work):
-    """Mounts a URL with a state directory of its own."""
-
-    def mount(name, url, options=""):
-        volume = make_volume(url, work / name)
-        volume.state = work / f"{name}-state"
-        volume.options = f"state={volume.state},{options}"
-        volume.mount(volume.options)
-        return volume
-
-    return mount
 
 
 def status(target, **options):

@@ -130,6 +130,18 @@ def fill(volume):
     return rows_of(root)
 
 
+@pytest.mark.root
+def test_an_upgrade_changes_no_row(spark, released, volume):
+    volume.mount()
+    volume.flush()
+    before = spark.rows(volume.store)
+    assert before == rows_of(volume.root)
+    packfs("upgrade", volume.root)
+    packfs("compact", volume.root, "--full")
+    assert volume.leaf_objects()
+    assert spark.rows(volume.store) == before
+
+
 def test_a_local_store_reads_as_its_mount_does(spark, volume, work):
     volume.mount(SMALL)
     assert spark.rows(volume.store) == []

@@ -104,6 +104,9 @@ class Volume:
     def containers(self):
         return sorted(self.store.glob("containers/*.tar.zst"))
 
+    def leaf_objects(self):
+        return sorted(self.store.glob("leaves/*.leaves"))
+
     def _watch(self, pid):
         if self._pidfd is not None:
             os.close(self._pidfd)

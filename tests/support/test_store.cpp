@@ -63,6 +63,12 @@ Status TestStore::open() {
   return {};
 }
 
+void TestStore::create_in_format_1() const {
+  const StoreDirectory directory(*disk, kPath);
+  must(directory.create_if_missing(now));
+  must(directory.write_setting("format", "1"));
+}
+
 void TestStore::kill() {
   disk->crash_after(0);  // or destructors would tidy up
   volume.reset();
@@ -137,6 +143,20 @@ testing::AssertionResult TestStore::is_sound() const {
 
 std::vector<Container> TestStore::containers() const {
   return must(all_records<Container>(*state(), keys::kContainers));
+}
+
+std::vector<LeafRecord> TestStore::leaves() const {
+  return must(all_records<LeafRecord>(*state(), keys::kLeaves));
+}
+
+uint64_t TestStore::files_in_leaves() const {
+  uint64_t files = 0;
+  for (const LeafRecord& leaf : leaves()) files += leaf.count(kLive);
+  return files;
+}
+
+uint64_t TestStore::stored_format() const {
+  return must(StoreDirectory(*disk, kPath).read_settings()).settings.format;
 }
 
 std::vector<std::string> TestStore::stored(const std::string& folder) const {

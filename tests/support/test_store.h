@@ -31,6 +31,7 @@ class TestStore {
   // Creates the store if there is none.
   Status open();
   // These leave it closed.
+  void create_in_format_1() const;
   void kill();
   void power_cut(uint64_t seed);
 
@@ -47,6 +48,10 @@ class TestStore {
 
   State::Pointer state() const { return volume->state(); }
   std::vector<Container> containers() const;
+  std::vector<LeafRecord> leaves() const;
+  // How many files of the tree are in leaves.
+  uint64_t files_in_leaves() const;
+  uint64_t stored_format() const;
   // The paths on the disk below one of the store's folders, or below all of them.
   std::vector<std::string> stored(const std::string& folder = "") const;
   uint64_t stored_bytes(const std::string& folder = "") const;

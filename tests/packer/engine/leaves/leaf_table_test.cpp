@@ -1,0 +1,102 @@
+#include "packer/engine/leaves/leaf_table.h"
+
+#include "packer/upkeep/compact.h"
+#include "tests/support/colliding_names.h"
+#include "tests/support/test_store.h"
+
+namespace packfs {
+namespace {
+
+// Lets objects be read, and counts the reads.
+class CountingStore final : public ObjectStore {
+ public:
+  explicit CountingStore(ObjectStore& store) : store_(store) {}
+
+  Result<std::shared_ptr<const Readable>> open(const std::string& name) override {
+    return std::make_shared<const Counted>(TRY(store_.open(name)), reads);
+  }
+  Result<std::unique_ptr<Upload>> create(const std::string& /*name*/) override {
+    return fail(EROFS);
+  }
+  Result<std::vector<DirectoryEntry>> list(const std::string& folder) override {
+    return store_.list(folder);
+  }
+  Status remove(const std::string& /*name*/) override { return fail(EROFS); }
+  Status remove_unfinished(const std::string& /*folder*/) override { return fail(EROFS); }
+
+  uint64_t reads = 0;
+
+ private:
+  struct Counted final : Readable {
+    Counted(std::shared_ptr<const Readable> opened, uint64_t& counter)
+        : object(std::move(opened)), count(counter) {}
+    const std::string& name() const override { return object->name(); }
+    Result<uint64_t> size() const override { return object->size(); }
+    Result<std::string> read(uint64_t offset, size_t bytes) const override {
+      ++count;
+      return object->read(offset, bytes);
+    }
+
+    std::shared_ptr<const Readable> object;
+    uint64_t& count;
+  };
+
+  ObjectStore& store_;
+};
+
+// The leaves that it takes to look a name up, with nothing cached.
+uint64_t reads_to_find(const TestStore& store, const std::string& name, bool exists) {
+  CountingStore objects(store.volume->committed().store());
+  const State::Pointer state = store.state();
+  const LeafTable table({state, &state->rows()},
+                        std::make_shared<LeafReader>(objects, store.volume->committed().damage(),
+                                                     kMiB, [](ContainerId) { return true; }));
+  EXPECT_EQ(must(Tree(table).find_child(kRootIno, name)).has_value(), exists) << name;
+  return objects.reads;
+}
+
+TEST(LookingUp, ReadsOneLeafAndAMissNone) {
+  TestStore store;
+  must(store.open());
+  std::vector<std::string> names;
+  while (names.size() < 200) {
+    must(store.put(names.emplace_back(std::to_string(checksum(encode(names.size())))), "bytes"));
+    if (names.size() % 50 == 0) must(store.volume->committer().seal());
+  }
+  ASSERT_EQ(store.files_in_leaves(), names.size());
+  for (const std::string& name : names) {
+    ASSERT_EQ(reads_to_find(store, name, true), 1U);
+    ASSERT_EQ(reads_to_find(store, name + "x", false), 0U);
+  }
+  must(store.remove(names[0]));
+  must(store.volume->committer().seal());
+  EXPECT_EQ(reads_to_find(store, names[0], false), 0U);
+}
+
+TEST(LookingUp, TellsNamesWithOneFingerprintApart) {
+  const auto [one, other] = names_with_one_fingerprint();
+  TestStore store;
+  must(store.open());
+  Files files{{one, "one"}, {"a", "a"}, {"b", "b"}, {"c", "c"}};
+  must(store.put(files));
+  must(store.volume->committer().seal());
+  EXPECT_EQ(reads_to_find(store, other, false), 1U);
+
+  files.insert({{other, "other"}, {"d", "d"}, {"e", "e"}});
+  for (const std::string& name : {other, std::string("d"), std::string("e")})
+    must(store.put(name, files[name]));
+  must(compact(*store.volume, {.full = true}, no_progress));
+  EXPECT_EQ(store.files_in_leaves(), files.size() - 1);
+  EXPECT_TRUE(store.holds(files));
+
+  must(store.remove(one));
+  files.erase(one);
+  must(compact(*store.volume, {.full = true}, no_progress));
+  EXPECT_EQ(store.files_in_leaves(), files.size());
+  EXPECT_EQ(reads_to_find(store, one, false), 1U);
+  EXPECT_TRUE(store.holds(files));
+  EXPECT_TRUE(store.is_sound());
+}
+
+}  // namespace
+}  // namespace packfs
