@@ -1,5 +1,7 @@
 #include "packer/transfer/copy.h"
 
+#include <algorithm>
+
 #include "packer/engine/storage/container_check.h"
 #include "packer/engine/storage/object_listing.h"
 #include "packer/replication/mirror.h"
@@ -62,7 +64,8 @@ class Copier {
     TRY(destination_.confirm());
     for (const auto& [name, size] : others) needless.push_back(name);
     for (const std::string& name : needless) TRY(store_.remove(name));
-    report_.removed = others.size();
+    report_.removed = std::ranges::count_if(
+        others, [](const auto& each) { return each.first.starts_with(container_format::kFolder); });
     report_.commit = state->commit();
     return {};
   }
