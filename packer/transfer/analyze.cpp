@@ -19,7 +19,7 @@ uint64_t bytes_as_rows(std::string_view name) { return 85 + 3 * name.size(); }
 // The same for a file in a leaf, which stores only the letters that the name before lacks.
 uint64_t bytes_in_leaf(std::string_view name, std::string_view name_before) {
   const auto fresh = name.end() - std::ranges::mismatch(name, name_before).in1;
-  return 28 + static_cast<uint64_t>(fresh) / 2;
+  return 23 + 2 * static_cast<uint64_t>(fresh) / 3;
 }
 
 // Picks stretches evenly from the tar stream that an import would write, without reading the rest.
@@ -180,7 +180,7 @@ class Analyzer {
   }
 
   void end_plain_files() {
-    constexpr uint64_t kLeafBytes = 300;  // its records, and the part that does not compress
+    constexpr uint64_t kLeafBytes = 250;  // its records, and the part that does not compress
     const uint64_t leaves = (plain_.files + settings_.leaf_files - 1) / settings_.leaf_files;
     analysis.stored_bytes += plain_.files < settings_.fewest_leaf_files()
                                  ? plain_.as_rows

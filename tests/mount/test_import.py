@@ -434,6 +434,14 @@ def test_kills_during_remove_source_lose_nothing(volume, source):
     volume.check()
 
 
+@pytest.mark.parametrize("in_directory", [2, 8, 1000])
+def test_analyze_foresees_the_metadata_of_tiny_files(volume, source, in_directory):
+    write_files(source, {f"{i // in_directory}/{noise(6, i).hex()}": b"1" for i in range(1000)})
+    estimate = report("analyze", source)["estimate"]["stored_bytes"]
+    packfs("import", source, volume.store)
+    assert 0.8 < estimate / volume.status()["stored_bytes"] < 1.2
+
+
 def test_analyze(volume, source):
     files = sample_files(3000) | {f"t/dt={d}/hh={h}/x": b"" for d in "12" for h in "123"}
     write_files(source, files | {"large": noise(2 << 20)})
