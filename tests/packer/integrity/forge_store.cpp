@@ -13,8 +13,9 @@ Status forge(CommitBuilder& commit, std::string_view what, const std::string& pa
              const std::string& other) {
   Overlay& records = commit.overlay();
   if (what == "event") {
-    records.put(feed_key(commit.head().commit.number, 0),
-                TRY(encode_events({{Event::Kind::kRenamed, Event::Type::kFile, path, other}})));
+    records.put(
+        feed_key(commit.head().commit.number, 0),
+        TRY(encode_events({Event{Event::Kind::kRenamed, Event::Type::kFile, path, other}})));
     return {};
   }
   const Tree tree(*commit.base());
