@@ -40,12 +40,11 @@ TEST_F(NameTables, GrowWithSmallRowsAndLeaveNoneWhenEmptied) {
     ASSERT_EQ(find(name(kNames + index)), 0U);
   }
 
-  EXPECT_EQ(must(editor.remove_all(kDirectory, 1)).size(), 100U);
-  editor.save();
-  EXPECT_EQ(find(name(99)), 0U);
-  EXPECT_EQ(find(name(100)), 2U);
-  for (uint64_t index = 100; index < kNames; ++index)
-    ASSERT_OK(editor.remove(kDirectory, name(index)));
+  uint64_t scanned = 0;
+  ASSERT_OK(scan_names(rows, kDirectory, [&](NameSlot) { ++scanned; }));
+  EXPECT_EQ(scanned, kNames);
+  for (uint64_t index = 0; index < kNames; ++index)
+    ASSERT_OK(editor.remove(kDirectory, fingerprint_of(name(index))));
   editor.save();
   EXPECT_EQ(must(records_in(rows)), Records());
 }
@@ -60,7 +59,7 @@ TEST_F(NameTables, AFingerprintIsTakenOnceInADirectory) {
   EXPECT_EQ(find(one), 5U);
   EXPECT_EQ(find(other, kDirectory + 1), 7U);
 
-  ASSERT_OK(editor.remove(kDirectory, one));
+  ASSERT_OK(editor.remove(kDirectory, fingerprint_of(one)));
   EXPECT_TRUE(add(other, 8));
   editor.save();
   EXPECT_EQ(find(other), 8U);
