@@ -104,7 +104,7 @@ Status WritableVolume::close() {
   live_.references().release_all();
   log_failure(writer_.reclaim_orphans());
   TRY(committer_.seal());
-  // The last release cannot read a feed that is deferred.
+  // Or each reader of the closed store would work it out anew.
   log_failure(complete_feed(*committed_, committer_, no_progress));
   TRY(replication_->flush(no_progress));
   // The upload has kept the containers that were retired meanwhile; this lets them go.

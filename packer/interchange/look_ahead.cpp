@@ -1,9 +1,9 @@
 #include "packer/interchange/look_ahead.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <system_error>
+
+#include "base/descriptor_limit.h"
 
 namespace packfs {
 namespace {
@@ -16,7 +16,7 @@ constexpr size_t kMostNamesAhead = 2000;
 // Memory and descriptors share one budget, in bytes. A file is either held open or held in memory.
 constexpr uint64_t kDescriptorWeight = SourceFile::kSmallBytes;
 constexpr uint64_t kNameWeight = 128;
-constexpr rlim_t kMostDescriptorsAhead = 1024;
+constexpr uint64_t kMostDescriptorsAhead = 1024;
 
 uint64_t weight_of(const WalkStep& prepared, const WalkSteps& following) {
   uint64_t weight = 0;
@@ -29,12 +29,8 @@ uint64_t weight_of(const WalkStep& prepared, const WalkSteps& following) {
 }
 
 // Raises the limit, so that a deep tree still has the descriptors that it would have had.
-rlim_t descriptors_to_spare() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  const rlimit raised{files.rlim_max, files.rlim_max};
-  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
-  return std::clamp<rlim_t>(files.rlim_cur / 4, 1, kMostDescriptorsAhead);
+uint64_t descriptors_to_spare() {
+  return std::clamp<uint64_t>(raise_descriptor_limit() / 4, 1, kMostDescriptorsAhead);
 }
 
 }  // namespace

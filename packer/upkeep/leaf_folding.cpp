@@ -109,6 +109,7 @@ class FoldPlanner {
         progress_(progress) {}
 
   Status run() {
+    if (!settings_.makes_leaves()) return {};
     for (const Ino directory : TRY(directories())) TRY(plan(directory));
     return commit();
   }
@@ -237,7 +238,7 @@ class FoldPlanner {
 
 Status fold_into_leaves(WritableVolume& volume, const FoldOptions& options,
                         const Progress& progress) {
-  return volume.settings().makes_leaves() ? FoldPlanner(volume, options, progress).run() : Status();
+  return FoldPlanner(volume, options, progress).run();
 }
 
 }  // namespace packfs

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -11,6 +10,7 @@
 #include <csignal>
 #include <thread>
 
+#include "base/descriptor_limit.h"
 #include "base/logging.h"
 #include "fusefs/attachment.h"
 #include "fusefs/mountpoint.h"
@@ -40,10 +40,7 @@ void log_from_libfuse(fuse_log_level /*level*/, const char* format, va_list argu
 
 // Returns what becomes readable on a signal to stop.
 Descriptor prepare_process() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  raise_descriptor_limit();
   // Overlays are built on one thread and freed on another; with an arena each, every thread would
   // keep its own peak.
   mallopt(M_ARENA_MAX, 2);

@@ -24,6 +24,8 @@ Status record_feed(CommitBuilder& commit, const Settings& settings) {
   uint64_t allowed =
       4 * (changes.entries.size() + changes.modified.size() + changes.rearrived.size()) +
       settings.seal_bytes / (256 * kKiB);
+  // A release that reads only format 1 knows no deferred feed, and would clean its trees away.
+  if (settings.format < 2) allowed = UINT64_MAX;
   std::array<std::vector<std::pair<Event, Ino>>, kPhases> phases;
   const Status described = describe_difference(
       *commit.base(), commit.overlay(), changes,

@@ -108,6 +108,13 @@ Status LeafEditor::remove_row(const std::string& key, bool may_be_stored) {
 
 Status LeafEditor::add(Ino directory, std::vector<LeafMember> members, bool fed) {
   const uint64_t most = options_.files_per_leaf;
+  // Leaves may have been turned off since the work was planned.
+  if (most == 0) {
+    for (const LeafMember& member : members) {
+      if (!member.has_rows) FileRows{directory, member.file, member.fate}.put_into(edits_);
+    }
+    return {};
+  }
   for (auto member = members.begin(); member != members.end();) {
     // Evenly, so that the last is not thin.
     const auto left = static_cast<uint64_t>(members.end() - member);

@@ -1,11 +1,17 @@
 #include "packer/engine/leaves/leaf_reader.h"
 
+#include <algorithm>
+
+#include "base/descriptor_limit.h"
 #include "packer/format/container_format.h"
 
 namespace packfs {
 namespace {
 
 constexpr uint64_t kMostOpenLeafObjects = 1024;
+
+// The rest is for containers, the index and the caller.
+uint64_t share_of_descriptors() { return descriptor_limit() / 4; }
 
 }  // namespace
 
@@ -14,7 +20,7 @@ LeafReader::LeafReader(ObjectStore& store, DamageNotes& damage, uint64_t cache_b
     : store_(store),
       damage_(damage),
       is_in_use_(std::move(is_in_use)),
-      objects_(kMostOpenLeafObjects),
+      objects_(std::min(kMostOpenLeafObjects, share_of_descriptors())),
       leaves_(cache_bytes) {}
 
 Result<LeafReader::Object> LeafReader::open(CommitNumber generation, ContainerId id) {
@@ -31,7 +37,12 @@ Result<LeafReader::Object> LeafReader::open(CommitNumber generation, ContainerId
 }
 
 Status LeafReader::hold_objects(const Table& rows) {
-  for (const Container& record : TRY(all_records<Container>(rows, keys::kLeafObjects))) {
+  auto records = TRY(all_records<Container>(rows, keys::kLeafObjects));
+  if (records.size() > share_of_descriptors()) raise_descriptor_limit();
+  // The writer merges the smallest first.
+  std::ranges::sort(records, {}, &Container::live_weight);
+  records.resize(std::min<uint64_t>(records.size(), share_of_descriptors()));
+  for (const Container& record : records) {
     const auto object = open(record.generation, record.id);
     if (!object.failed_with(kDamaged)) held_[record.id] = TRY(object);
   }

@@ -21,8 +21,8 @@ class LeafReader {
   LeafReader(ObjectStore& store, DamageNotes& damage, uint64_t cache_bytes, IsInUse is_in_use);
 
   Result<std::shared_ptr<const LeafFiles>> read(const LeafRecord& record);
-  // Keeps the leaf objects of a state open, so that a local writer cannot take them away. Call it
-  // before anything is read.
+  // Keeps the leaf objects of a state open, so that a local writer cannot take them away: all of
+  // them, or as many as there are descriptors to spare. Call it before anything is read.
   Status hold_objects(const Table& rows);
   // Closes a deleted object, whose space is held while it is open.
   void forget(ContainerId id) { objects_.erase(id); }

@@ -14,8 +14,9 @@ namespace {
 // The seal size decides how much of the feed a commit works out by itself.
 class RenamedDirectory : public TestStore {
  public:
-  explicit RenamedDirectory(const std::string& seal_size)
+  explicit RenamedDirectory(const std::string& seal_size, bool in_format_1 = false)
       : TestStore(small_settings({{"seal-size", seal_size}})) {
+    if (in_format_1) create_in_format_1();
     must(open());
     for (const char* prefix : {"old/", "old/zz/", "old/a/deeper/"})
       must(put(noise_files(prefix, 20, 100)));
@@ -56,6 +57,12 @@ TEST(DeferredFeed, HasTheEventsOfAnEagerOneBeforeAndAfterUpkeep) {
   ASSERT_OK(Housekeeper(*deferred.volume).run(no_progress));
   EXPECT_FALSE(deferred.is_deferred());
   EXPECT_EQ(events_of_rename(deferred), before);
+}
+
+TEST(DeferredFeed, IsNeverInAStoreOfFormat1) {
+  const RenamedDirectory eager("1G"), old("1M", /*in_format_1=*/true);
+  EXPECT_FALSE(old.is_deferred());
+  EXPECT_EQ(events_of_rename(old), events_of_rename(eager));
 }
 
 TEST(DeferredFeed, KeepsItsTreesThoughHistoryIsOffAndThenLetsThemGo) {

@@ -138,6 +138,17 @@ TEST_F(TendingLeaves, TheHousekeeperComesToRest) {
   EXPECT_EQ(store.state()->commit(), rested);
 }
 
+TEST_F(TendingLeaves, LeavesMayBeTurnedOffWhileRowsAreFolded) {
+  churn();
+  const TreePicture before = picture_of(store);
+  const CommitNumber commit = store.state()->commit();
+  ASSERT_OK(fold_into_leaves(volume(), {},
+                             [&](auto...) { return volume().configure("leaf-files", "0"); }));
+  EXPECT_GT(store.state()->commit(), commit);
+  EXPECT_EQ(picture_of(store), before);
+  ASSERT_OK(volume().tidy());
+}
+
 TEST_F(TendingLeaves, DeletingEverythingLeavesNothingBehind) {
   churn();
   must(compact(volume(), {}, no_progress));
