@@ -36,6 +36,8 @@ class File : public Readable {
   virtual Status truncate(uint64_t size) = 0;
   // Makes the bytes durable, but not the name. After a failure, a later success proves nothing.
   virtual Status sync() = 0;
+  // A hint that these bytes are final, so that a later sync finds less to wait for.
+  virtual void start_writing(uint64_t /*offset*/, uint64_t /*count*/) {}
   // Takes an exclusive lock until the file is closed; false if another holds it.
   virtual Result<bool> try_lock() = 0;
 };

@@ -71,6 +71,12 @@ class SystemFile final : public File {
     return {};
   }
 
+  // It does not wait, so a failure to write is left for the sync to report.
+  void start_writing(uint64_t offset, uint64_t count) override {
+    sync_file_range(fd_.get(), static_cast<off_t>(offset), static_cast<off_t>(count),
+                    SYNC_FILE_RANGE_WRITE);
+  }
+
   Result<bool> try_lock() override {
     if (flock(fd_.get(), LOCK_EX | LOCK_NB) == 0) return true;
     if (errno == EWOULDBLOCK) return false;

@@ -32,6 +32,7 @@ class LocalUpload final : public Upload {
  private:
   Status drain() {
     TRY(file_->write(offset_, buffer_));
+    file_->start_writing(offset_, buffer_.size());
     offset_ += buffer_.size();
     buffer_.clear();
     return {};
