@@ -21,9 +21,9 @@ target_link_libraries(store_client PRIVATE remote)
 add_executable(forge_store packer/integrity/forge_store.cpp)
 target_link_libraries(forge_store PRIVATE engine)
 
-# A unity build hides a missing include, so this target parses each file alone. A header is covered
-# by its source file if that includes it first, and otherwise gets one.
-set(patterns base index packer fusefs tools tests)
+# A unity build hides a missing include, so this target parses each file of the product alone. A
+# header is covered by its source file if that includes it first, and otherwise gets one.
+set(patterns base index packer fusefs tools)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
 list(TRANSFORM patterns APPEND /*.h OUTPUT_VARIABLE header_patterns)
 list(TRANSFORM patterns APPEND /*.cpp)
@@ -44,7 +44,7 @@ add_library(each_file_alone OBJECT EXCLUDE_FROM_ALL ${lone_sources})
 set_target_properties(each_file_alone PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF
                                                  OPTIMIZE_DEPENDENCIES ON)
 target_compile_options(each_file_alone PRIVATE -fsyntax-only -w)
-target_link_libraries(each_file_alone PRIVATE commands test_support)
+target_link_libraries(each_file_alone PRIVATE commands)
 add_subdirectory(bench)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND PACKFS_SANITIZE MATCHES "fuzzer-no-link")

@@ -129,6 +129,7 @@ class Restorer {
     TRY(add_ancestors());
     items_.push_back({options_.destination, TRY(top)});
     uint64_t bytes = 0;
+    std::optional<std::string> unreadable;
     TRY(past_.walk(
         top->ino, options_.destination, [&](auto& path, Link, const Inode& inode) -> Result<bool> {
           if (path.size() > kMaxPathBytes) {
@@ -137,13 +138,22 @@ class Restorer {
                 "a path below '{}' is over {} bytes; restore what is deeper to a place of its own",
                 printable(options_.path), kMaxPathBytes);
           }
+          if (inode.ino == kUnreadableIno) {
+            unreadable = directory_of(path);
+            return false;
+          }
           items_.push_back({path, inode});
           batch_bytes_ += kRestoreItemBytes + path.size();
           if (batch_bytes_ >= kRestoreBatchBytes) TRY(commit(/*last=*/false));
           TRY(progress("restoring", bytes += inode.allocated, 0));
           return true;
         }));
-    return commit(/*last=*/true);
+    TRY(commit(/*last=*/true));
+    if (!unreadable) return {};
+    return fail(
+        kDamaged,
+        "some files for '/{}' are damaged, and only the others were restored; run 'packfs check'",
+        printable(*unreadable));
   }
 
  private:

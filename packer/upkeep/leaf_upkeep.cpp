@@ -69,9 +69,11 @@ Status repack_leaves(WritableVolume& volume, bool eager, const Progress& progres
   Situation situation = situation_of(volume);
   situation.eager = eager;
   const auto objects = TRY(all_records<Container>(*volume.state(), keys::kLeafObjects));
+  // All at once, as finding an object's leaves takes a scan.
+  std::vector<Container> inputs;
   for (const RepackJob& job : plan_repack(objects, settings, situation))
-    TRY(move_leaves_out(volume, job.inputs, progress));
-  return {};
+    std::ranges::copy(job.inputs, back_inserter(inputs));
+  return move_leaves_out(volume, inputs, progress);
 }
 
 Status drop_empty_leaves(Volume& volume, Committer& committer) {

@@ -6,6 +6,7 @@
 #include "packer/engine/leaves/leaf_cursors.h"
 #include "packer/history/expire.h"
 #include "packer/history/feed.h"
+#include "packer/history/restore.h"
 #include "packer/history/snapshots.h"
 #include "packer/integrity/repair.h"
 #include "packer/integrity/scrub.h"
@@ -162,6 +163,15 @@ TEST_F(LeafDamage, ObjectsThatAreDeletedOrSwappedAreRebuilt) {
   expect_costs_and_mends(swapped, 4);
   store.delete_folder("leaves");
   expect_costs_and_mends(store, 4);
+}
+
+TEST_F(LeafDamage, RestoreBringsBackTheOtherFilesAndThenFails) {
+  harm("a");
+  const Status restored = restore(*store.volume, {"a", "again", store.state()->commit()},
+                                  no_progress, [](auto&, auto) { return Status(); });
+  EXPECT_TRUE(restored.failed_with(kDamaged));
+  EXPECT_EQ(must(store.inode("again")).size, 4U);
+  EXPECT_EQ(must(store.get("again/007")), files.at("a/007"));
 }
 
 TEST_F(LeafDamage, CheckNamesTheDirectoryOnceAndNothingElse) {
