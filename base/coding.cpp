@@ -30,28 +30,12 @@ uint64_t Decoder::long_varint() {
   return 0;
 }
 
-uint64_t Decoder::fixed(size_t width_bytes) {
-  uint64_t value = 0;
-  bytes(width_bytes).copy(reinterpret_cast<char*>(&value), sizeof value);
-  return le64toh(value);
-}
-
 uint64_t Decoder::ordered() {
   const uint64_t width = fixed(1);
   if (width > sizeof(uint64_t)) reject();
   uint64_t value = 0;
   for (const char byte : bytes(width)) value = value << 8 | static_cast<uint8_t>(byte);
   return value;
-}
-
-std::string_view Decoder::bytes(uint64_t count) {
-  if (count > rest_.size()) {
-    reject();
-    return {};
-  }
-  const std::string_view taken = rest_.substr(0, count);
-  rest_.remove_prefix(count);
-  return taken;
 }
 
 void Decoder::reject() {

@@ -2,7 +2,10 @@
 
 // The byte coding of every stored structure (docs/store-format.md).
 
+#include <endian.h>
+
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -42,9 +45,22 @@ class Decoder {
     }
     return long_varint();
   }
-  uint64_t fixed(size_t width_bytes);
+  uint64_t fixed(size_t width_bytes) {
+    uint64_t value = 0;
+    if (const std::string_view taken = bytes(width_bytes); !taken.empty())
+      std::memcpy(&value, taken.data(), width_bytes);
+    return le64toh(value);
+  }
   uint64_t ordered();
-  std::string_view bytes(uint64_t count);
+  std::string_view bytes(uint64_t count) {
+    if (count > rest_.size()) {
+      reject();
+      return {};
+    }
+    const std::string_view taken(rest_.data(), count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
   void reject();
 
   std::string_view rest() const { return rest_; }

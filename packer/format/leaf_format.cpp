@@ -87,21 +87,23 @@ Result<std::string> encode_leaf(std::span<const LeafFile> files) {
   return bytes;
 }
 
-Result<LeafFiles> decode_leaf(std::string_view bytes) {
+Result<LeafFiles> decode_leaf(std::string_view bytes, LeafFiles files) {
   const size_t frame_bytes = frame_size(bytes);
   const std::string plain = TRY(decompress(bytes.substr(0, frame_bytes), kMaxLeafFiles * kKiB));
   Decoder names(plain);
   Decoder hashes(bytes.substr(frame_bytes));
   const uint64_t count = names.varint();
   if (count == 0 || count > kMaxLeafFiles) return malformed_leaf();
-  LeafFiles files(count);
+  files.resize(count);
   std::string_view before;
   for (LeafFile& file : files) {
     const uint64_t shared = names.varint();
     const std::string_view rest = names.bytes(names.varint());
     if (shared > before.size()) return malformed_leaf();
-    file.name.reserve(shared + rest.size());
-    before = file.name.append(before.substr(0, shared)).append(rest);
+    file.name.resize(shared + rest.size());
+    before.copy(file.name.data(), shared);
+    rest.copy(file.name.data() + shared, rest.size());
+    before = file.name;
     file.hash = hashes.fixed(kHashBytes);
   }
   DifferenceReader numbers(names.rest());

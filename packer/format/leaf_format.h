@@ -38,8 +38,8 @@ struct LeafFile {
 using LeafFiles = std::vector<LeafFile>;
 
 Result<std::string> encode_leaf(std::span<const LeafFile> files);
-// Fails with kDamaged.
-Result<LeafFiles> decode_leaf(std::string_view bytes);
+// Fails with kDamaged. It reuses the memory of `files`.
+Result<LeafFiles> decode_leaf(std::string_view bytes, LeafFiles files = {});
 
 // What has become of a file in a leaf: one of these two, or the commit that moved it to history.
 using Fate = uint64_t;

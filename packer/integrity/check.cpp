@@ -49,6 +49,7 @@ class Checker {
     TRY(note("", check_timeline_objects()));
     TRY(note("", note_leaves()));
     TRY(note("", check_tree(*view->table(), view->sources())));
+    if (data_) TRY(note("", check_old_versions()));
     TRY(note("", check_references()));
     TRY(note("", check_feed()));
     DamageNotes& notes = volume_.health().notes();
@@ -199,6 +200,17 @@ class Checker {
     return {};
   }
 
+  Status check_old_versions() {
+    return state_->leaves().scan_contents(
+        0, UINT64_MAX, [&](ContentId, const Content& content) -> Status {
+          if (content.references > 0) return {};
+          const auto bytes = reader_.read(*state_, content);
+          if (!bytes)
+            TRY(note("", fail(kDamaged, "an old version of a file: {}", bytes.error().message)));
+          return {};
+        });
+  }
+
   Status check_feed() const {
     return state_->scan(keys::kFeed, [&](auto, std::string_view block) -> Result<bool> {
       TRY(progress_("checking the feed", 0, 0));
@@ -207,36 +219,26 @@ class Checker {
     });
   }
 
-  // Sums of hashes compare all counts without a table of them.
+  // Sums of hashes compare all counts without a table of them. A file in a leaf has its content to
+  // itself, so only rows can disagree.
   Status check_references() {
     const auto mark = [](ContentId id, bool past) { return checksum(encode(id), past ? 1 : 0); };
     uint64_t balance = 0;
     for (const std::string_view prefix : {keys::kTree, keys::kHistory}) {
       const bool past = prefix == keys::kHistory;
-      TRY(state_->leaves().scan_all(prefix, [&](std::string_view key, auto value) -> Status {
+      TRY(state_->rows().scan(prefix, [&](std::string_view key, auto value) -> Result<bool> {
         const Extent extent =
             TRY(extent_in_record(past ? keys::parse_history(key).tree_key : key, value));
         if (extent.content >= kFirstContent) balance += mark(extent.content, past);
-        return {};
+        return true;
       }));
     }
-    std::map<ContainerId, std::pair<uint64_t, uint64_t>> weights, recorded;
-    TRY(state_->leaves().scan_all(keys::kContents, [&](std::string_view key, auto value) -> Status {
+    Weights weights = leaves_.weights, recorded;
+    TRY(state_->rows().scan(keys::kContents, [&](std::string_view key, auto value) -> Result<bool> {
       const ContentId id = keys::number_after(keys::kContents, key);
       const Content content = TRY(decode<Content>(value));
       balance -= content.references * mark(id, false) + content.past_references * mark(id, true);
-      auto& [live, history] = weights[content.container];
-      (content.references > 0 ? live : history) += content.weight();
-      if (data_ && content.references == 0) {
-        const auto bytes = reader_.read(*state_, content);
-        if (!bytes)
-          TRY(note("", fail(kDamaged, "an old version of a file: {}", bytes.error().message)));
-      }
-      return {};
-    }));
-    TRY(state_->scan(keys::kLeaves, [&](auto, std::string_view value) -> Result<bool> {
-      const LeafRecord leaf = TRY(decode<LeafRecord>(value));
-      weights[leaf.object()].first += leaf.stored_bytes;
+      add_weight(weights, content);
       return true;
     }));
     for (const Container& container : TRY(all_objects(*state_))) {

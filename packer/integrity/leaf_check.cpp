@@ -6,6 +6,19 @@
 namespace packfs {
 namespace {
 
+// The numbers of a leaf's files mostly lie in one row.
+struct LastNumberRow {
+  Result<LeafId> leaf_of(const Table& rows, uint64_t number) {
+    if (std::exchange(block, number / kNumbersInRow) != number / kNumbersInRow)
+      row = TRY(decode_number_row(TRY(rows.get(number_row_key(prefix, number)))));
+    return row[number % kNumbersInRow];
+  }
+
+  std::string_view prefix;
+  uint64_t block = UINT64_MAX;
+  NumberRow row{};
+};
+
 class LeafChecker {
  public:
   LeafChecker(const State& state, const Progress& progress) : state_(state), progress_(progress) {}
@@ -15,6 +28,7 @@ class LeafChecker {
       TRY(progress_("checking leaves", 0, 0));
       const LeafRecord record = TRY(decode<LeafRecord>(value));
       expect(key == leaf_key(record.id), "the record of a leaf");
+      found_.weights[record.object()].first += record.stored_bytes;
       if (record.kept() > 0) {
         names_[record.directory] += record.kept();
         ++keeping_;
@@ -66,10 +80,9 @@ class LeafChecker {
       const LeafFile& file = (*leaf->files)[index];
       expect(TRY(leaf_of_name(state_, record.directory, file.name)) == record.id,
              "a table of names");
-      expect(TRY(leaf_of_number(state_, keys::kInodeLeaves, file.ino)) == record.id,
-             "the map of inodes");
-      expect(TRY(leaf_of_number(state_, keys::kContentLeaves, file.content)) == record.id,
-             "the map of contents");
+      expect(TRY(inodes_.leaf_of(state_, file.ino)) == record.id, "the map of inodes");
+      expect(TRY(contents_.leaf_of(state_, file.content)) == record.id, "the map of contents");
+      add_weight(found_.weights, leaf->rows(index).content());
     }
     return {};
   }
@@ -110,6 +123,7 @@ class LeafChecker {
   uint64_t keeping_ = 0;           // leaves that keep a file
   std::map<Ino, uint64_t> names_;  // how many those keep, by directory
   std::map<Ino, Unreadable> unreadable_;
+  LastNumberRow inodes_{keys::kInodeLeaves}, contents_{keys::kContentLeaves};
   LeafFindings found_;
 };
 

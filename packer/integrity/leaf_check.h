@@ -1,10 +1,21 @@
 #pragma once
 
+#include <map>
+
 #include "packer/upkeep/repacker.h"
 
 namespace packfs {
 
+// What is live and what only history needs, by container or leaf object.
+using Weights = std::map<ContainerId, std::pair<uint64_t, uint64_t>>;
+
+inline void add_weight(Weights& weights, const Content& content) {
+  auto& [live, history] = weights[content.container];
+  (content.references > 0 ? live : history) += content.weight();
+}
+
 struct LeafFindings {
+  Weights weights;                 // of the leaves, and of the files in those that can be read
   std::vector<Damage> unreadable;  // one for each directory that has leaves which cannot be read
   uint64_t live_files = 0;         // in those leaves
   Status

@@ -267,6 +267,7 @@ Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& op
     const auto edit = [&](Overlay& overlay, Time time) -> Status {
       ImportCommitter committer(overlay, time, options.existing, taken, with_this_commit);
       auto& files = committer.new_files().files();
+      if (by_new_files) files.reserve(std::min(kNewFilesPerCommit, in.rest().size() / 32));
       while (!in.rest().empty() && overlay.memory_bytes() < kCommitMemoryBytes &&
              files.size() < kNewFilesPerCommit) {
         Decoder after = in;

@@ -23,10 +23,13 @@ class Cleaner {
     const State::Pointer state = volume_.state();
     oldest_ = TRY(oldest_wanted(*state, retention, volume_.now()));
     const std::set<CommitNumber> snapshots = TRY(protected_commits(*state));
-    TRY(state->leaves().scan_all(keys::kHistory, [&](auto key, auto value) -> Status {
+    const auto is_needless = [&](CommitNumber born, CommitNumber ended) {
+      const auto snapshot = snapshots.lower_bound(born);
+      return ended <= oldest_ && (snapshot == snapshots.end() || *snapshot >= ended);
+    };
+    TRY(state->leaves().scan_history(is_needless, [&](auto key, auto value) -> Status {
       const keys::HistoryKey past = keys::parse_history(key);
-      const auto snapshot = snapshots.lower_bound(unstamp(value).born);
-      if (past.ended <= oldest_ && (snapshot == snapshots.end() || *snapshot >= past.ended)) {
+      if (is_needless(unstamp(value).born, past.ended)) {
         ++report_.records;
         TRY(count_bytes(*state, TRY(extent_in_record(past.tree_key, value))));
         TRY(drop(key));

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from subjects import (
     PACKFS,
+    TIMEOUT_SECONDS,
     Disk,
     anon_kib,
     apparent_bytes,
@@ -31,7 +32,6 @@ from subjects import (
     packfs_on,
     require,
     run,
-    run_watched,
     timed,
 )
 
@@ -39,6 +39,13 @@ FULL_SIZE = {"life": 100_000_000, "queue": 5_000_000}
 ONE_DIRECTORY = 10**9
 RANDOM_READS = 20_000
 DISK_BYTES_A_FILE = 400
+
+
+def wait_until_healthy(tree: Path) -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while subprocess.run([PACKFS, "status", tree], capture_output=True, check=False).returncode:
+        require(time.monotonic() < deadline, "the store to become healthy")
+        time.sleep(0.5)
 
 
 @dataclass
@@ -74,7 +81,7 @@ class Life:
         self.mounted("check", files, lambda tree: run(PACKFS, "check", tree))
         with self.disk.mounted_cold():
             shutil.rmtree(self.store / "index")
-        self.unmounted("index rebuild", lambda: run_watched(PACKFS, "repair", self.store))
+        self.mounted("index rebuild, once mounted", files, wait_until_healthy)
         self.mount("mount again")
         self.read("random reads again")
 

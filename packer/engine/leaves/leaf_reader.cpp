@@ -1,8 +1,10 @@
 #include "packer/engine/leaves/leaf_reader.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/descriptor_limit.h"
+#include "base/text.h"
 #include "packer/format/container_format.h"
 
 namespace packfs {
@@ -13,6 +15,35 @@ constexpr uint64_t kMostOpenLeafObjects = 1024;
 // The rest is for containers, the index and the caller.
 uint64_t share_of_descriptors() { return descriptor_limit() / 4; }
 
+// Decoding a leaf into memory that the processor still has costs less than finding it in a large
+// cache does on average. So few are cached, and their memory goes round.
+constexpr uint64_t kMostCachedBytes = 2 * kMiB;
+
+class SpareLeaves {
+ public:
+  // Never destroyed, as a thread may give up its last leaf while the process exits.
+  static SpareLeaves& all() {
+    static SpareLeaves& spares = *new SpareLeaves;
+    return spares;
+  }
+
+  LeafFiles take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(spare_, {});
+  }
+  std::shared_ptr<const LeafFiles> share(LeafFiles files) {
+    return {new LeafFiles(std::move(files)), [this](LeafFiles* used) {
+              const std::unique_ptr<LeafFiles> owned(used);
+              const std::lock_guard lock(mutex_);
+              spare_.swap(*owned);
+            }};
+  }
+
+ private:
+  std::mutex mutex_;
+  LeafFiles spare_;
+};
+
 }  // namespace
 
 LeafReader::LeafReader(ObjectStore& store, DamageNotes& damage, uint64_t cache_bytes,
@@ -21,7 +52,7 @@ LeafReader::LeafReader(ObjectStore& store, DamageNotes& damage, uint64_t cache_b
       damage_(damage),
       is_in_use_(std::move(is_in_use)),
       objects_(std::min(kMostOpenLeafObjects, share_of_descriptors())),
-      leaves_(cache_bytes) {}
+      leaves_(std::min(cache_bytes, kMostCachedBytes)) {}
 
 Result<LeafReader::Object> LeafReader::open(CommitNumber generation, ContainerId id) {
   if (const auto held = held_.find(id); held != held_.end()) return held->second;
@@ -54,7 +85,7 @@ Result<LeafFiles> LeafReader::fetch(const Result<Object>& object, const LeafReco
   const std::string bytes = TRY(TRY(object)->read(record.offset, record.stored_bytes));
   if (checksum(bytes) != record.hash)
     return fail(kDamaged, "the leaf at byte {} is bad", record.offset);
-  LeafFiles files = TRY(decode_leaf(bytes));
+  LeafFiles files = TRY(decode_leaf(bytes, SpareLeaves::all().take()));
   if (files.size() != record.files || files.front().cookie != record.first_cookie ||
       files.back().cookie != record.last_cookie) {
     return fail(kDamaged, "the leaf at byte {} is another", record.offset);
@@ -75,7 +106,7 @@ Result<std::shared_ptr<const LeafFiles>> LeafReader::read(const LeafRecord& reco
     auto other = fetch(store_.open_uncached(name), record);
     if (!other.failed_with(kDamaged) && !other.failed_with(ENOENT)) fetched = std::move(other);
   }
-  const auto files = std::make_shared<const LeafFiles>(TRY(std::move(fetched)));
+  auto files = SpareLeaves::all().share(TRY(std::move(fetched)));
   uint64_t bytes = 0;
   for (const LeafFile& file : *files) bytes += sizeof file + file.name.capacity();
   leaves_.insert(place, files, bytes);

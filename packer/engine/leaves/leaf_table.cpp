@@ -121,25 +121,24 @@ std::unique_ptr<Cursor> LeafTable::seek(std::string_view prefix, std::string_vie
   return seek_with_leaves(*this, prefix, from);
 }
 
-Status LeafTable::scan_all(std::string_view prefix, const RowVisitor& visit) const {
-  TRY(rows_->scan(prefix, [&](auto key, auto value) -> Result<bool> {
+Status LeafTable::scan_history(const Wanted& wanted, const RowVisitor& visit) const {
+  TRY(rows_->scan(keys::kHistory, [&](auto key, auto value) -> Result<bool> {
     TRY(visit(key, value));
     return true;
   }));
-  const bool contents = prefix == keys::kContents;
-  const RowSubject wanted{.kind = contents ? RowKind::kContent : RowKind::kInode,
-                          .in_history = prefix == keys::kHistory};
   return rows_->scan(keys::kLeaves, [&](auto, std::string_view value) -> Result<bool> {
-    LeafRecord record = TRY(decode<LeafRecord>(value));
-    if ((wanted.in_history ? record.in_history() : record.kept()) == 0) return true;
-    const auto opened = open(std::move(record));
+    const LeafRecord record = TRY(decode<LeafRecord>(value));
+    const auto is_wanted = [&](Fate fate) {
+      return fate > kGone && wanted(record.generation, fate);
+    };
+    if (std::ranges::none_of(record.fates, is_wanted)) return true;
+    const auto opened = open(record);
     if (opened.failed_with(kDamaged)) return true;
     const auto leaf = TRY(opened);
     for (size_t index = 0; index < leaf->files->size(); ++index) {
       const FileRows file = leaf->rows(index);
-      for (const RowKind kind : kRowKinds) {
-        if (wanted.allows(file.fate) && (kind == RowKind::kContent) == contents)
-          TRY(visit(file.key(kind), file.value(kind)));
+      for (const RowKind kind : {RowKind::kName, RowKind::kEntry, RowKind::kInode}) {
+        if (is_wanted(file.fate)) TRY(visit(file.key(kind), file.value(kind)));
       }
     }
     return true;

@@ -29,8 +29,10 @@ class LeafTable final : public Table {
 
   // These pass over damaged leaves, and visit in no particular order.
   using RowVisitor = std::function<Status(std::string_view key, std::string_view value)>;
-  // All of keys::kTree, kHistory or kContents.
-  Status scan_all(std::string_view prefix, const RowVisitor& visit) const;
+  // The rows of history, without those of files in leaves that are not `wanted`. That is told a
+  // commit no earlier than the file's birth, so that the leaf need not be read.
+  using Wanted = std::function<bool(CommitNumber born_by, CommitNumber ended)>;
+  Status scan_history(const Wanted& wanted, const RowVisitor& visit) const;
   Status scan_contents(ContentId first, ContentId last,
                        const std::function<Status(ContentId, const Content&)>& visit) const;
 

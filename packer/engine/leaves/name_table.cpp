@@ -34,6 +34,18 @@ std::string encode_bucket(std::vector<NameSlot>& slots) {
   return value;
 }
 
+template <class Visit>
+Status walk_bucket(std::string_view value, const Visit& visit) {
+  Decoder in(value);
+  for (LeafId leaf = 0; !in.rest().empty();) {
+    leaf += in.varint();
+    for (uint64_t left = in.varint(); left > 0 && in.ok(); --left)
+      visit(NameSlot{leaf, static_cast<uint32_t>(in.fixed(kFingerprintBytes))});
+  }
+  if (!in.ok()) return fail(kDamaged, "a table of names is malformed");
+  return {};
+}
+
 }  // namespace
 
 uint32_t fingerprint_of(std::string_view name) { return static_cast<uint32_t>(checksum(name)); }
@@ -41,13 +53,7 @@ uint32_t fingerprint_of(std::string_view name) { return static_cast<uint32_t>(ch
 Result<std::vector<NameSlot>> decode_bucket(std::string_view value) {
   std::vector<NameSlot> slots;
   slots.reserve(value.size() / kFingerprintBytes);
-  Decoder in(value);
-  for (LeafId leaf = 0; !in.rest().empty();) {
-    leaf += in.varint();
-    for (uint64_t left = in.varint(); left > 0 && in.ok(); --left)
-      slots.push_back({leaf, static_cast<uint32_t>(in.fixed(kFingerprintBytes))});
-  }
-  if (!in.ok()) return fail(kDamaged, "a table of names is malformed");
+  TRY(walk_bucket(value, [&](NameSlot slot) { slots.push_back(slot); }));
   return slots;
 }
 
@@ -63,16 +69,17 @@ Result<LeafId> leaf_of_name(const Table& rows, Ino directory, std::string_view n
   const NameTable table = TRY(load_name_table(rows, directory));
   if (table.names == 0) return 0;
   const uint32_t fingerprint = fingerprint_of(name);
-  const auto slots = TRY(
-      decode_bucket(TRY(rows.get(bucket_key(directory, bucket_for(fingerprint, table.buckets))))));
-  const auto slot = std::ranges::find(slots, fingerprint, &NameSlot::fingerprint);
-  return slot == slots.end() ? 0 : slot->leaf;
+  LeafId found = 0;
+  TRY(walk_bucket(
+      TRY(rows.get(bucket_key(directory, bucket_for(fingerprint, table.buckets)))),
+      [&](NameSlot slot) { found = slot.fingerprint == fingerprint ? slot.leaf : found; }));
+  return found;
 }
 
 Status scan_names(const Table& rows, Ino directory, const std::function<void(NameSlot)>& visit) {
   return rows.scan(table_key(directory), bucket_key(directory, 0),
                    [&](auto, std::string_view value) -> Result<bool> {
-                     std::ranges::for_each(TRY(decode_bucket(value)), visit);
+                     TRY(walk_bucket(value, visit));
                      return true;
                    });
 }

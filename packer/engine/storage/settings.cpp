@@ -43,7 +43,7 @@ const std::vector<Setting> kSettings{
     {"seal-age", Number{&Settings::seal_age_seconds, kDuration, 1, kCentury},
      "seal when the oldest unsealed change is this old"},
     {"cache-size", Number{&Settings::cache_bytes, kSize, kMiB, 1024 * kGiB},
-     "memory for decoded frames, leaves and index blocks, from the next mount"},
+     "memory for decoded frames and index blocks, from the next mount"},
     {"disk-cache-size", Number{&Settings::disk_cache_bytes, kSize, 0, 1024 * 1024 * kGiB},
      "local disk for what was read from a remote store, from the next mount"},
     {"grace", Number{&Settings::grace_seconds, kRetention, 0, kCentury},
