@@ -83,6 +83,7 @@ Result<std::string> encode_leaf(std::span<const LeafFile> files) {
   }
   code_numbers(columns, files);
   std::string bytes = TRY(compress(columns.bytes, kLeafLevel));
+  if (std::ranges::count(files, 0U, &LeafFile::hash) == std::ssize(files)) return bytes;
   for (const LeafFile& file : files) put_fixed(bytes, file.hash, kHashBytes);
   return bytes;
 }
@@ -104,7 +105,7 @@ Result<LeafFiles> decode_leaf(std::string_view bytes, LeafFiles files) {
     before.copy(file.name.data(), shared);
     rest.copy(file.name.data() + shared, rest.size());
     before = file.name;
-    file.hash = hashes.fixed(kHashBytes);
+    file.hash = frame_bytes == bytes.size() ? 0 : hashes.fixed(kHashBytes);
   }
   DifferenceReader numbers(names.rest());
   code_numbers(numbers, std::span(files));

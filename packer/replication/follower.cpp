@@ -60,6 +60,8 @@ Result<std::vector<Ino>> Follower::follow(bool even_if_forked) {
   volume_.live().move_to(Replayed(committed.state()));
   followed_runs_ = listed;
   if (all) std::ranges::copy(volume_.live().references().all(), back_inserter(stale));
+  std::ranges::sort(stale);
+  stale.erase(std::unique(stale.begin(), stale.end()), stale.end());
   return stale;
 }
 

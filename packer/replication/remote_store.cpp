@@ -9,6 +9,7 @@
 #include "base/logging.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "packer/format/container_format.h"
 #include "packer/format/run_format.h"
 #include "packer/objects/cached_store.h"
 #include "packer/objects/remote/connect.h"
@@ -210,7 +211,9 @@ Status RemoteStore::write_settings(const WriterRecord& own, std::string_view tex
 
 RemoteObjects::RemoteObjects(const RemoteStore& remote, const WriterRecord& record, Disk& disk,
                              const std::string& cache_directory, uint64_t cache_bytes)
-    : direct_(remote.objects_),
+    : remote_(remote),
+      record_(record),
+      direct_(remote.objects_),
       cached_(with_disk_cache(direct_, disk, cache_directory, cache_bytes, record.remote_id)),
       epoch_(record.epoch) {}
 
@@ -219,7 +222,13 @@ Result<std::unique_ptr<Upload>> RemoteObjects::create(const std::string& name) {
 }
 
 Result<std::shared_ptr<const Readable>> RemoteObjects::open(const std::string& name) {
-  return std::make_shared<const RemoteObject>(TRY(cached_->open(in_epoch(epoch_, name))));
+  auto object = cached_->open(in_epoch(epoch_, name));
+  // The timeline of an epoch that is over goes on naming what a later writer has removed.
+  if (object.failed_with(ENOENT) && name.starts_with(container_format::kLeafFolder) &&
+      TRY(remote_.last_writer(record_)).epoch > epoch_) {
+    return fail(ESTALE, "{} was removed after a take-over; try again", name);
+  }
+  return std::make_shared<const RemoteObject>(TRY(std::move(object)));
 }
 
 Result<std::shared_ptr<const Readable>> RemoteObjects::open_uncached(const std::string& name) {

@@ -97,6 +97,8 @@ class RemoteObjects final : public ObjectStore {
   Status remove_unfinished(const std::string& folder) override;
 
  private:
+  const RemoteStore remote_;
+  const WriterRecord record_;
   std::shared_ptr<ObjectStore> direct_;
   std::unique_ptr<ObjectStore> cached_;
   std::atomic<uint64_t> epoch_;

@@ -182,7 +182,7 @@ class FoldPlanner {
     }
     fold_.leaves.push_back(record.id);
     fold_.files += record.kept();
-    if (2 * record.kept() < record.files && record.fed <= state_->head().feed_after) hollow_ = true;
+    if (2 * record.kept() < record.files) hollow_ = true;
     return fold_.files >= kFilesPerFold ? end_fold() : Status();
   }
 

@@ -87,7 +87,10 @@ Status LeafEditor::absorb_edits() {
       moved[each->second] = std::move(file);
     }
     if (record.count(kLive) == record.files) record.fates.clear();
-    if (record.kept() == 0) TRY(unlink(*leaf));
+    if (record.kept() == 0) {
+      TRY(empty(*leaf));
+      continue;
+    }
     if (!moved.empty()) {
       release(record);
       TRY(write(record, moved));
@@ -163,10 +166,7 @@ Result<std::vector<LeafMember>> LeafEditor::dissolve(const Leaf& leaf) {
     TRY(names_.remove(each.directory, fingerprint_of(each.file.name)));
     members.push_back({each.file, each.fate, /*has_rows=*/false});
   }
-  TRY(unlink(leaf));
-  LeafRecord record = leaf.record;
-  record.fates.assign(record.files, kGone);
-  save(record);
+  TRY(empty(leaf));
   return members;
 }
 
@@ -187,12 +187,22 @@ Status LeafEditor::abandon(const LeafRecord& record, std::span<const uint32_t> f
   return {};
 }
 
-Status LeafEditor::unlink(const Leaf& leaf) {
-  edits_.erase(leaf_order_key(leaf.record.directory, leaf.record.last_cookie));
+// If the feed still refers to it, it is written anew with only the names, which is all that needs.
+Status LeafEditor::empty(const Leaf& leaf) {
+  LeafRecord record = leaf.record;
+  record.fates.assign(record.files, kGone);
+  edits_.erase(leaf_order_key(record.directory, record.last_cookie));
+  LeafFiles names;
   for (const LeafFile& file : *leaf.files) {
-    TRY(inodes_.clear(file.ino, leaf.record.id));
-    TRY(contents_.clear(file.content, leaf.record.id));
+    TRY(inodes_.clear(file.ino, record.id));
+    TRY(contents_.clear(file.content, record.id));
+    names.push_back({file.cookie, file.cookie, kFirstContent, file.name, 0, 0, S_IFREG});
   }
+  if (record.fed > options_.feed_after) {
+    release(record);
+    TRY(write(record, names));
+  }
+  save(record);
   return {};
 }
 

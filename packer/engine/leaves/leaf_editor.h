@@ -67,7 +67,7 @@ class LeafEditor {
   Result<std::vector<std::pair<LeafId, size_t>>> find_edited() const;
   Result<Fate> settle(const FileRows& before, LeafFile& file);
   Status remove_row(const std::string& key, bool may_be_stored);
-  Status unlink(const Leaf& leaf);
+  Status empty(const Leaf& leaf);
   Status write(LeafRecord& record, std::span<const LeafFile> files);
   void save(const LeafRecord& record);
   void release(const LeafRecord& record);

@@ -29,7 +29,8 @@ class Cancelled : public testing::Test {
     }
   }
 
-  TestStore store{Overrides()};
+  // As rows, so that the work is long enough to report progress more than once.
+  TestStore store{Overrides{{"leaf-files", "0"}}};
   const Files files = noise_files("", 400, 1);
 };
 

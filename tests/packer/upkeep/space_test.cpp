@@ -24,10 +24,10 @@ TEST(Space, DataThatDoesNotCompressTakesUnderOnePercentMore) {
   }
 }
 
-TEST(Space, DeletingNineFilesInTenShrinksTheStoreByItself) {
+void expect_shrinking(const Overrides& settings, const Overrides& fresh_settings) {
   const uint64_t count = number_from_environment("PACKFS_SHRINK_FILES", 10'000);
-  TestStore store(Overrides{{"keep", "0"}});
-  TestStore fresh(Overrides{{"keep", "0"}});
+  TestStore store(settings);
+  TestStore fresh(fresh_settings);
   must(store.open());
   must(fresh.open());
   Housekeeper housekeeper(*store.volume);
@@ -60,6 +60,16 @@ TEST(Space, DeletingNineFilesInTenShrinksTheStoreByItself) {
   }
   EXPECT_LT(store.stored_bytes(), fresh.stored_bytes() * 3 / 2);
   EXPECT_TRUE(store.holds(survivors));
+}
+
+TEST(Space, DeletingNineFilesInTenShrinksTheStoreByItself) {
+  const Overrides no_feed{{"keep", "0"}, {"keep-feed", "0"}};
+  expect_shrinking(no_feed, no_feed);
+}
+
+// The feed names each file that has gone, which takes more than leaves do for those that stay.
+TEST(Space, WithTheFeedItShrinksToAboutAFreshStoreOfRows) {
+  expect_shrinking({{"keep", "0"}}, {{"keep", "0"}, {"leaf-files", "0"}});
 }
 
 // PACKFS_TRICKLE_DAYS=30 makes it a month. The block is small, so that the store grows to many.
