@@ -14,6 +14,7 @@
 #include "base/logging.h"
 #include "fusefs/attachment.h"
 #include "fusefs/mountpoint.h"
+#include "packer/objects/remote/environment.h"
 #include "tools/daemon/mount_service.h"
 #include "tools/daemon/service_manager.h"
 
@@ -126,6 +127,7 @@ Status serve(const MountOptions& options, const CommandRunner& run_command,
   fcntl(kReport, F_SETFD, FD_CLOEXEC);
   closefrom(kReport + 1);
   setsid();
+  anchor_variables();
   std::ignore = chdir("/");
   if (options.log_file.empty()) log_to_syslog();
   bool ready = false;

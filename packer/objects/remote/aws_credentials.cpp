@@ -1,186 +1,86 @@
 #include "packer/objects/remote/aws_credentials.h"
 
-#include <fcntl.h>
-#include <nlohmann/json.hpp>
-#include <poll.h>
-#include <spawn.h>
-#include <sys/wait.h>
-
-#include <csignal>
-
-#include "base/calendar.h"
-#include "base/descriptor.h"
-#include "base/logging.h"
 #include "base/text.h"
+#include "packer/objects/remote/aws_process.h"
 #include "packer/objects/remote/environment.h"
 
 namespace packfs {
 namespace {
-
-constexpr int64_t kRenewEarlySeconds = 5 * kMinute;
-
-// In a process group of its own, and with no way to show a secret but `output`.
-Result<pid_t> spawn_shell(std::string command, const Descriptor& output) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigaddset(&signals, SIGPIPE);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  // Without HOME the shell would not expand a ~.
-  command.insert(0, "export HOME=\"$1\"; shift; ");
-  std::string home = home_directory();
-  char shell[] = "/bin/sh", flag[] = "-c";
-  char* const arguments[] = {shell, flag, command.data(), shell, home.data(), nullptr};
-  pid_t child = 0;
-  const int error = posix_spawn(&child, shell, &files, &attributes, arguments, environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return fail(error);
-  return child;
-}
-
-Result<std::string> output_of(const std::string& command, const RemoteOptions& options) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return fail(errno);
-  const Descriptor from(ends[0]);
-  const pid_t child = TRY(spawn_shell(command, Descriptor(ends[1])));
-  const auto deadline = std::chrono::steady_clock::now() + options.patience;
-  std::string output;
-  std::optional<int> status;
-  pollfd readable{from.get(), POLLIN, 0};
-  while (std::chrono::steady_clock::now() < deadline && !options.stop.stop_requested() &&
-         output.size() < kMiB) {
-    if (poll(&readable, 1, /*timeout=*/status ? 0 : 10) > 0) {
-      char piece[4096];
-      const ssize_t got = TEMP_FAILURE_RETRY(read(from.get(), piece, sizeof piece));
-      if (got > 0) output.append(piece, static_cast<size_t>(got));
-      if (got <= 0) readable.fd = -1;
-    } else if (status) {
-      if (*status == 0) return output;
-      return fail(EIO, "it ended with status {}",
-                  WIFEXITED(*status) ? WEXITSTATUS(*status) : 128 + WTERMSIG(*status));
-    } else if (int ended = 0; waitpid(child, &ended, WNOHANG) != 0) {
-      status = ended;
-    }
-  }
-  if (!status) {
-    kill(-child, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-  }
-  if (options.stop.stop_requested()) return fail(ECANCELED);
-  return fail(EIO, "it did not finish");
-}
-
-Result<AwsKey> checked(AwsKey key, std::string_view source) {
-  if (key.id.empty() || key.secret.empty())
-    return fail(EACCES, "{} must give both an access key id and a secret access key", source);
-  // They go into headers.
-  if ((key.id + key.secret + key.session_token).find_first_of("\r\n") != std::string::npos)
-    return fail(EACCES, "a credential in {} has a line break", source);
-  return key;
-}
 
 AwsKey key_in(AwsSection section) {
   return {section["aws_access_key_id"], section["aws_secret_access_key"],
           section["aws_session_token"]};
 }
 
-}  // namespace
-
-Result<AwsKey> parse_process_output(std::string_view json) {
-  auto parsed = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
-  if (!parsed.is_object() || parsed["Version"] != 1)
-    return fail(EACCES, "its output is not a JSON object with \"Version\": 1");
-  const auto text = [&](const char* name) {
-    return parsed[name].is_string() ? parsed[name].get<std::string>() : "";
-  };
-  AwsKey key{text("AccessKeyId"), text("SecretAccessKey"), text("SessionToken")};
-  if (!parsed["Expiration"].is_null()) {
-    const auto time = parse_time(text("Expiration"), system_time());
-    if (!time || !*time) return fail(EACCES, "its Expiration is not an ISO 8601 time");
-    key.expiry = (*time)->seconds;
-  }
-  return checked(std::move(key), "its output");
-}
-
-AwsCredentials::AwsCredentials(AwsProfile profile, RemoteOptions options)
-    : profile_(std::move(profile)),
-      options_(std::move(options)),
-      from_variables_{variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
-                      variable("AWS_SESSION_TOKEN")} {}
-
-Result<AwsKey> AwsCredentials::get() {
-  std::unique_lock lock(mutex_);
-  const auto usable = [&] {
-    return key_ && key_->expiry.value_or(INT64_MAX) > system_time().seconds;
-  };
-  if (usable() && (loading_ || system_time().seconds < renew_at_)) return key_;
-  if (loading_) {
-    const uint64_t awaited = loads_;
-    loaded_.wait(lock, [&] { return loads_ != awaited; });
-    return key_;
-  }
-  loading_ = true;
-  lock.unlock();
-  Result<AwsKey> fresh = load();
-  lock.lock();
-  if (!fresh && usable()) {
-    log_warning(fresh.error().message);
-  } else {
-    key_ = std::move(fresh);
-  }
-  renew_at_ = INT64_MAX;
-  if (key_ && key_->expiry) {
-    const int64_t left = *key_->expiry - system_time().seconds;
-    renew_at_ = *key_->expiry - std::min(kRenewEarlySeconds, left / 2);
-  }
-  loading_ = false;
-  ++loads_;
-  loaded_.notify_all();
-  return key_;
-}
-
-void AwsCredentials::distrust(const AwsKey& refused) {
-  const std::lock_guard lock(mutex_);
-  if (key_ && *key_ == refused) key_ = fail(EACCES);
-}
-
-Result<AwsKey> AwsCredentials::load() const {
-  if (!from_variables_.id.empty() || !from_variables_.secret.empty())
-    return checked(from_variables_, "the environment");
-  const auto keys = profile_.read();
-  if (!keys) return fail(EACCES, "{}", keys.error().message);
-  const std::string source = fmt::format("the AWS profile '{}'", printable(profile_.name()));
-  for (const char* key : {"role_arn", "sso_session", "sso_start_url"}) {
-    if (keys->get(key).empty()) continue;
+Result<AwsKey> key_of_profile(const std::string& name, const AwsProfile::Keys& keys,
+                              const RemoteOptions& options) {
+  const std::string source = fmt::format("the AWS profile '{}'", printable(name));
+  for (const char* key : {"sso_session", "sso_start_url"}) {
+    if (keys.get(key).empty()) continue;
     return fail(EACCES,
                 "{} has {}, which is not supported; use another profile with 'credential_process = "
                 "aws configure export-credentials --profile {}'",
-                source, key, printable(profile_.name()));
+                source, key, printable(name));
   }
-  if (keys->credentials.contains("aws_access_key_id"))
-    return checked(key_in(keys->credentials), source);
-  if (const std::string command = keys->get("credential_process"); !command.empty()) {
-    const auto output = output_of(command, options_);
-    Result<AwsKey> key = output ? parse_process_output(*output) : fail(output.error());
+  if (keys.credentials.contains("aws_access_key_id"))
+    return checked_key(key_in(keys.credentials), source);
+  if (const std::string command = keys.get("credential_process"); !command.empty()) {
+    Result<AwsKey> key = key_from_process(command, options);
     if (key || key.failed_with(ECANCELED)) return key;
     return fail(EACCES, "the credential_process of {} failed: {}", source, key.error().message);
   }
-  if (keys->config.contains("aws_access_key_id")) return checked(key_in(keys->config), source);
+  if (keys.config.contains("aws_access_key_id")) return checked_key(key_in(keys.config), source);
   return fail(EACCES,
               "there are no S3 credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
-              "put keys or a credential_process in {}",
+              "put keys, a role_arn or a credential_process in {}",
               source);
+}
+
+}  // namespace
+
+AwsCredentials::AwsCredentials(AwsProfile profile, const S3Endpoint& s3,
+                               const RemoteOptions& options)
+    : profile_(std::move(profile)),
+      region_(s3.region),
+      options_(options),
+      variables_key_{variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
+                     variable("AWS_SESSION_TOKEN")},
+      variables_role_{.arn = std::string(trim(variable("AWS_ROLE_ARN"))),
+                      .session_name = std::string(trim(variable("AWS_ROLE_SESSION_NAME"))),
+                      .web_token_file = anchored(variable("AWS_WEB_IDENTITY_TOKEN_FILE"))},
+      sts_(options, s3.ca_bundle) {}
+
+Result<AwsKey> AwsCredentials::get() {
+  return key_.get([this] {
+    Result<AwsKey> key = load();
+    // Trouble with a profile's file must not pass for that of an object.
+    if (!key && !key.failed_with(EIO) && !key.failed_with(ECANCELED)) key.error().code = EACCES;
+    return key;
+  });
+}
+
+Result<RoleChain> AwsCredentials::choose_chain() const {
+  RoleChain chain = TRY(read_role_chain(profile_));
+  const bool profile_suffices = !chain.roles.empty() ||
+                                !chain.keys.get("aws_access_key_id").empty() ||
+                                !chain.keys.get("credential_process").empty();
+  if (profile_suffices || variables_role_.web_token_file.empty()) return chain;
+  if (variables_role_.arn.empty())
+    return fail(EACCES, "AWS_WEB_IDENTITY_TOKEN_FILE is set, but AWS_ROLE_ARN is not");
+  return RoleChain{.roles = {variables_role_}};
+}
+
+Result<AwsKey> AwsCredentials::load() {
+  if (!variables_key_.id.empty() || !variables_key_.secret.empty())
+    return checked_key(variables_key_, "the environment");
+  const RoleChain chain = TRY(choose_chain());
+  AwsKey key;
+  if (chain.roles.empty() || chain.roles[0].web_token_file.empty())
+    key = TRY(key_of_profile(chain.profile, chain.keys, options_));
+  if (chain.roles.empty()) return key;
+  const StsEndpoint endpoint{TRY(find_sts_url(profile_, region_)), region_};
+  for (const AwsRole& role : chain.roles) key = TRY(assume_role(sts_, endpoint, role, key));
+  return key;
 }
 
 }  // namespace packfs

@@ -1,48 +1,38 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-#include <optional>
+#include <string>
 
+#include "packer/objects/remote/aws_key.h"
 #include "packer/objects/remote/aws_profile.h"
-#include "packer/objects/remote/connect.h"
+#include "packer/objects/remote/aws_roles.h"
+#include "packer/objects/remote/http.h"
+#include "packer/objects/remote/renewed.h"
 
 namespace packfs {
 
-struct AwsKey {
-  std::string id, secret, session_token;
-  std::optional<int64_t> expiry;  // in seconds since 1970
-
-  bool operator==(const AwsKey&) const = default;
-};
-
-// What a credential_process prints. Errors repeat none of it.
-Result<AwsKey> parse_process_output(std::string_view json);
-
-// The key from the variables, the profile files or their credential_process. It is loaded at first
-// use and again before it expires. No network address is ever asked. Thread-safe.
+// The key that the variables and the profile lead to (docs/backends.md). It is loaded at first use
+// and again before it expires. The only server that is ever asked is STS, for a role. Thread-safe.
 class AwsCredentials {
  public:
-  AwsCredentials(AwsProfile profile, RemoteOptions options);
+  // STS is asked in the region of `s3`, and with its certificate authorities.
+  AwsCredentials(AwsProfile profile, const S3Endpoint& s3, const RemoteOptions& options);
 
-  // Fails with EACCES, or ECANCELED.
+  // Fails with EACCES, with EIO if STS cannot be reached, or with ECANCELED.
   Result<AwsKey> get();
   // Makes `get` load again, unless that has happened since it gave `refused`.
-  void distrust(const AwsKey& refused);
+  void distrust(const AwsKey& refused) { key_.distrust(refused); }
 
  private:
-  Result<AwsKey> load() const;
+  Result<RoleChain> choose_chain() const;
+  Result<AwsKey> load();
 
   const AwsProfile profile_;
+  const std::string region_;
   const RemoteOptions options_;
-  const AwsKey from_variables_;
-
-  std::mutex mutex_;
-  std::condition_variable loaded_;
-  bool loading_ = false;
-  uint64_t loads_ = 0;
-  Result<AwsKey> key_ = fail(EACCES);
-  int64_t renew_at_ = 0;
+  const AwsKey variables_key_;
+  const AwsRole variables_role_;
+  Http sts_;
+  Renewed<AwsKey> key_;
 };
 
 }  // namespace packfs

@@ -48,6 +48,26 @@ std::string section_name(std::string_view text) {
   return (quotable ? unquoted(text) : std::nullopt).value_or(std::string(text));
 }
 
+// "" if requests are to go to AWS.
+std::string own_endpoint(const AwsProfile::Keys& keys, const std::string& service,
+                         const char* its_variable) {
+  return first_of({variable(its_variable), variable("AWS_ENDPOINT_URL"),
+                   keys.get(service + ".endpoint_url"), keys.get("endpoint_url")});
+}
+
+Result<std::string> endpoint_url(const std::string& own, std::string_view service,
+                                 const std::string& region) {
+  std::string url = first_of({own, fmt::format("https://{}.{}.amazonaws.com{}", service, region,
+                                               region.starts_with("cn-") ? ".cn" : "")});
+  while (url.ends_with('/')) url.pop_back();
+  if ((url.starts_with("http://") || url.starts_with("https://")) && is_word(url, ":/._-[]"))
+    return url;
+  return fail(EINVAL,
+              "the {} endpoint (AWS_ENDPOINT_URL or endpoint_url) must be like "
+              "https://HOST:PORT, with no user, password or query",
+              service);
+}
+
 }  // namespace
 
 Result<Sections> parse_aws_file(std::string_view text) {
@@ -93,16 +113,16 @@ AwsProfile::AwsProfile()
           anchored(first_of({variable("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"}))),
       config_path_(anchored(first_of({variable("AWS_CONFIG_FILE"), "~/.aws/config"}))) {}
 
-Result<AwsProfile::Keys> AwsProfile::read() const {
+Result<AwsProfile::Keys> AwsProfile::read(const std::string& profile) const {
   Sections credentials = TRY(read_sections(credentials_path_));
   Sections config = TRY(read_sections(config_path_));
-  const std::string section = "profile " + name_;
-  if (name_ != "default" && !credentials.contains(name_) && !config.contains(section)) {
-    return fail(EINVAL, "the AWS profile '{}' is in neither {} nor {}", printable(name_),
+  const std::string section = "profile " + profile;
+  if (profile != "default" && !credentials.contains(profile) && !config.contains(section)) {
+    return fail(EINVAL, "the AWS profile '{}' is in neither {} nor {}", printable(profile),
                 credentials_path_, config_path_);
   }
-  Keys keys{credentials[name_],
-            config[name_ == "default" && !config.contains(section) ? name_ : section]};
+  Keys keys{credentials[profile],
+            config[profile == "default" && !config.contains(section) ? profile : section]};
   if (const std::string services = keys.get("services"); !services.empty()) {
     // Going on without it would send requests to AWS that were meant for another server.
     if (!config.contains("services " + services))
@@ -121,16 +141,8 @@ Result<S3Endpoint> find_s3_endpoint(const AwsProfile& profile, const std::string
   if (!is_word(found.region, "-_"))
     return fail(EINVAL, "'{}' is no AWS region; one is eu-west-1", printable(found.region));
 
-  const std::string own = first_of({variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"),
-                                    keys.get("s3.endpoint_url"), keys.get("endpoint_url")});
-  std::string url = first_of({own, fmt::format("https://s3.{}.amazonaws.com{}", found.region,
-                                               found.region.starts_with("cn-") ? ".cn" : "")});
-  while (url.ends_with('/')) url.pop_back();
-  if ((!url.starts_with("http://") && !url.starts_with("https://")) || !is_word(url, ":/._-[]")) {
-    return fail(EINVAL,
-                "the S3 endpoint (AWS_ENDPOINT_URL or endpoint_url) must be like "
-                "https://HOST:PORT, with no user, password or query");
-  }
+  const std::string own = own_endpoint(keys, "s3", "AWS_ENDPOINT_URL_S3");
+  std::string url = TRY(endpoint_url(own, "s3", found.region));
 
   const std::string style = lower_case(
       first_of({variable("PACKFS_S3_ADDRESSING_STYLE"), keys.get("s3.addressing_style"), "auto"}));
@@ -143,6 +155,11 @@ Result<S3Endpoint> find_s3_endpoint(const AwsProfile& profile, const std::string
   const bool in_path = style == "path" || (style == "auto" && (!own.empty() || !fits_host));
   found.bucket_url = in_path ? url + "/" + bucket : url.insert(url.find("//") + 2, bucket + ".");
   return found;
+}
+
+Result<std::string> find_sts_url(const AwsProfile& profile, const std::string& region) {
+  const AwsProfile::Keys keys = TRY(profile.read());
+  return endpoint_url(own_endpoint(keys, "sts", "AWS_ENDPOINT_URL_STS"), "sts", region);
 }
 
 }  // namespace packfs

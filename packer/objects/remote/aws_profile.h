@@ -30,7 +30,9 @@ class AwsProfile {
 
   const std::string& name() const { return name_; }
   // Reads the files anew.
-  Result<Keys> read() const;
+  Result<Keys> read() const { return read(name_); }
+  // The same for another profile in them.
+  Result<Keys> read(const std::string& profile) const;
 
  private:
   std::string name_, credentials_path_, config_path_;
@@ -43,5 +45,8 @@ struct S3Endpoint {
 };
 
 Result<S3Endpoint> find_s3_endpoint(const AwsProfile& profile, const std::string& bucket);
+
+// With no trailing slash.
+Result<std::string> find_sts_url(const AwsProfile& profile, const std::string& region);
 
 }  // namespace packfs

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "packer/objects/remote/aws_credentials.h"
+#include "packer/objects/remote/aws_key.h"
 #include "packer/objects/remote/http.h"
 
 namespace packfs {

@@ -57,7 +57,7 @@ S3Client::S3Client(StoreUrl url, S3Endpoint endpoint, AwsProfile profile,
                    const RemoteOptions& options)
     : url_(std::move(url)),
       endpoint_(std::move(endpoint)),
-      credentials_(std::move(profile), options),
+      credentials_(std::move(profile), endpoint_, options),
       http_(options, endpoint_.ca_bundle) {}
 
 std::string S3Client::url_of(std::string_view key) const {
