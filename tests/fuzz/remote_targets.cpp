@@ -1,4 +1,7 @@
-#include "packer/objects/remote/aws_credentials.h"
+#include "packer/objects/remote/aws_process.h"
+#include "packer/objects/remote/aws_profile.h"
+#include "packer/objects/remote/aws_sts.h"
+#include "packer/objects/remote/hdfs_login.h"
 #include "packer/objects/remote/http.h"
 #include "tests/fuzz/targets.h"
 
@@ -14,6 +17,9 @@ void remote(Input& input) {
   std::ignore = parse_aws_file(text);
   if (const auto key = parse_process_output(text))
     require(key->session_token.find('\n') == std::string::npos, "a token is one header");
+  if (const auto key = parse_sts_reply(text))
+    require(key->session_token.find('\n') == std::string::npos, "a token is one header");
+  std::ignore = choose_token(text, {"host:1"});
   require(quote_server(text, {"KEY"}).find("KEY") == std::string::npos, "a secret is hidden");
 }
 

@@ -95,7 +95,8 @@ const std::vector<Command>& all_commands() {
       compact_command(), clean_command(),  log_command(),     snapshot_command(), changes_command(),
       restore_command(), expire_command(), analyze_command(), import_command(),   verify_command(),
       export_command(),  ls_command(),     cat_command(),     copy_command(),     locate_command(),
-      check_command(),   repair_command(), upgrade_command(), doctor_command(),   manual_command()};
+      token_command(),   check_command(),  repair_command(),  upgrade_command(),  doctor_command(),
+      manual_command()};
   return commands;
 }
 

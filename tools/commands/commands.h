@@ -34,6 +34,7 @@ Command ls_command();
 Command cat_command();
 Command copy_command();
 Command locate_command();
+Command token_command();
 Command check_command();
 Command repair_command();
 Command upgrade_command();

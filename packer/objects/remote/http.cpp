@@ -54,6 +54,13 @@ class Transfer {
       set(CURLOPT_SEEKFUNCTION, on_seek);
       set(CURLOPT_SEEKDATA, this);
     }
+    if (request.negotiate) {
+      set(CURLOPT_HTTPAUTH, CURLAUTH_NEGOTIATE);
+      set(CURLOPT_USERPWD, ":");
+      // libcurl takes such a login to hold for a whole connection.
+      set(CURLOPT_FRESH_CONNECT, 1L);
+      set(CURLOPT_FORBID_REUSE, 1L);
+    }
     if (!ca_bundle.empty()) {
       set(CURLOPT_CAINFO, ca_bundle.c_str());
       set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
@@ -106,8 +113,13 @@ class Transfer {
   static size_t on_header(char* bytes, size_t /*one*/, size_t count, Transfer* self) {
     const std::string_view line(bytes, count);
     if (line.starts_with("HTTP/")) self->reply_.headers.clear();
-    if (const size_t colon = line.find(':'); colon != std::string_view::npos)
-      self->reply_.headers[lower_case(line.substr(0, colon))] = trim(line.substr(colon + 1));
+    if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+      const std::string name = lower_case(line.substr(0, colon));
+      std::string& value = self->reply_.headers[name];
+      // A server may offer several ways to log in, each on a line of its own.
+      value = name == "www-authenticate" && !value.empty() ? value + ", " : "";
+      value += trim(line.substr(colon + 1));
+    }
     self->last_progress_ = Steady::now();
     return count;
   }

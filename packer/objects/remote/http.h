@@ -1,6 +1,7 @@
 #pragma once
 
-// Requests over reused connections, and the policy for trying them again. No redirect is followed.
+// Requests over reused connections, and the policy for trying them again. No redirect is followed,
+// and no cookie is kept.
 
 #include <functional>
 #include <map>
@@ -22,6 +23,7 @@ struct HttpRequest {
   std::string_view body;
   const Readable* body_file = nullptr;  // instead of `body`
   uint64_t most_reply_bytes = 512 * kMiB;
+  bool negotiate = false;  // shows the server this thread's Kerberos ticket for it
 };
 
 struct HttpReply {

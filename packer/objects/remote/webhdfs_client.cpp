@@ -24,9 +24,14 @@ int errno_of(const HttpReply& reply, std::string_view exception, std::string_vie
     if (exception == passing || message.find(passing) != std::string_view::npos) return kTransient;
   }
   if (exception == "FileNotFoundException") return ENOENT;
+  if (exception == "InvalidToken" || message.find("$InvalidToken") != std::string_view::npos ||
+      (reply.status == 401 &&
+       lower_case(reply.header("www-authenticate")).find("negotiate") != std::string::npos)) {
+    return kLoginNeeded;
+  }
   if (exception.ends_with("QuotaExceededException")) return EDQUOT;
   if (exception == "AccessControlException" || exception == "SecurityException" ||
-      exception == "AuthorizationException" || exception == "InvalidToken" || reply.status == 401 ||
+      exception == "AuthorizationException" || reply.status == 401 ||
       (reply.status == 403 && exception.empty())) {
     return EACCES;
   }
@@ -42,6 +47,24 @@ Failure refusal(const HttpReply& reply, const std::string& secret) {
   const std::string message = json_text(json_member(answer, {"RemoteException", "message"}));
   return fail(errno_of(reply, exception, message), "HTTP {} {}", reply.status,
               quote_server(exception + " " + message, {secret}));
+}
+
+// Fails with EACCES or kTransient.
+Result<std::string> token_in(const HttpReply& reply) {
+  const json answer = parse_json(reply.body);
+  const std::string token = json_text(json_member(answer, {"Token", "urlString"}));
+  if (reply.ok() && is_token(token)) return token;
+  if (reply.ok())
+    return fail(answer.is_object() ? EACCES : kTransient, "the reply has no delegation token");
+  if (answer.contains("RemoteException") || reply.transient()) {
+    const Error error = refusal(reply, "").value();
+    return fail(error.code == kTransient ? kTransient : EACCES, "{}", error.message);
+  }
+  // Hadoop gives the reason in a web page.
+  const std::string page = reply.body.substr(std::min(reply.body.size(), reply.body.find("GSS")));
+  return fail(
+      EACCES, "the server does not accept the ticket: {}",
+      quote_server(fmt::format("HTTP {} {}", reply.status, page.substr(0, page.find('<'))), {}));
 }
 
 // The IPv4 addresses of a URL's host. A NameNode redirects by name and HTTP port, but recognises a
@@ -80,13 +103,14 @@ WebHdfsClient::WebHdfsClient(StoreUrl url, const RemoteOptions& options)
       scheme_(url_.scheme == "swebhdfs" ? "https://" : "http://"),
       user_(!url_.user.empty() ? url_.user
                                : first_of({variable("HADOOP_USER_NAME"), login_name()})),
-      token_(trim(variable("PACKFS_HDFS_TOKEN"))),
-      token_file_(anchored(variable("PACKFS_HDFS_TOKEN_FILE"))),
+      login_(url_.hosts),
       http_(options, anchored(variable("PACKFS_HDFS_CA_BUNDLE"))) {}
 
 Result<json> WebHdfsClient::ask(Http::Call& call, const std::string& method, std::string_view name,
                                 std::string_view operation) {
-  const HttpReply reply = TRY(to_name_node(call, {method}, name, operation, TRY(token())));
+  const HttpReply reply = TRY(logged_in(call, [&](const std::string& secret) {
+    return to_name_node(call, {method}, name, operation, secret);
+  }));
   if (!reply.ok()) return fail(EIO, "the server answers with a redirect");
   json answer = parse_json(reply.body);
   if (answer.is_object()) return answer;
@@ -109,9 +133,10 @@ Status WebHdfsClient::remove(Http::Call& call, std::string_view name) {
 
 Result<std::string> WebHdfsClient::read(Http::Call& call, FailedNodes& failed,
                                         std::string_view name, uint64_t offset, size_t count) {
-  HttpReply reply =
-      TRY(transfer(call, failed, {.method = "GET", .most_reply_bytes = count + kMiB}, name,
-                   fmt::format("OPEN&offset={}&length={}", offset, count), count));
+  HttpReply reply = TRY(logged_in(call, [&](const std::string& secret) {
+    return transfer(call, failed, {.method = "GET", .most_reply_bytes = count + kMiB}, name,
+                    fmt::format("OPEN&offset={}&length={}", offset, count), count, secret);
+  }));
   return std::move(reply.body);
 }
 
@@ -121,18 +146,40 @@ Status WebHdfsClient::create(Http::Call& call, FailedNodes& failed, std::string_
                             .headers = {"content-type: application/octet-stream"},
                             .body = bytes,
                             .body_file = file};
-  TRY(transfer(call, failed, request, name, "CREATE&overwrite=false&permission=644", std::nullopt));
+  TRY(logged_in(call, [&](const std::string& secret) {
+    return transfer(call, failed, request, name, "CREATE&overwrite=false&permission=644",
+                    std::nullopt, secret);
+  }));
   return {};
 }
 
-// The file is read each time, so that it can be replaced before its token expires.
-Result<std::string> WebHdfsClient::token() const {
-  if (!token_.empty() || token_file_.empty()) return token_;
-  const auto text = system_disk().read_file(token_file_);
-  if (!text) return fail(EACCES, "PACKFS_HDFS_TOKEN_FILE: {}", text.error().message);
-  if (!is_word(trim(*text), "-_=+/"))
-    return fail(EACCES, "{} holds no delegation token in its URL form", token_file_);
-  return std::string(trim(*text));
+Result<std::string> WebHdfsClient::token_for_others(Http::Call& call) {
+  const auto reply = to_name_node(call, {"GET"}, "", "GETFILESTATUS", "");
+  if (reply.failed_with(kLoginNeeded)) return issue_token(call);
+  if (reply || reply.failed_with(ENOENT)) return std::string();
+  return fail(reply.error());
+}
+
+Result<HttpReply> WebHdfsClient::logged_in(Http::Call& call, const HdfsLogin::Exchange& exchange) {
+  return login_.run(exchange, [&] { return issue_token(call); });
+}
+
+// The only request that carries a ticket.
+Result<std::string> WebHdfsClient::issue_token(Http::Call& call) {
+  size_t node = active_;
+  const std::string& server = url_.hosts[node];
+  const Result<std::string> token = [&]() -> Result<std::string> {
+    return token_in(TRY(kerberos_.with_ticket(server.substr(0, server.rfind(':')), [&] {
+      return call.send({.method = "GET",
+                        .url = scheme_ + server + "/webhdfs/v1/?op=GETDELEGATIONTOKEN",
+                        .negotiate = true});
+    })));
+  }();
+  if (token) return *token;
+  if (token.failed_with(kTransient))
+    active_.compare_exchange_strong(node, (node + 1) % url_.hosts.size());
+  return fail(token.error().code, "the Kerberos login for {} failed: {}", server,
+              token.error().message);
 }
 
 // Gives a good reply or a redirect. After trouble, the next attempt goes to the next NameNode.
@@ -172,8 +219,8 @@ Status WebHdfsClient::confirm_active(Http::Call& call, const std::string& host) 
 Result<HttpReply> WebHdfsClient::transfer(Http::Call& call, FailedNodes& failed,
                                           HttpRequest request, std::string_view name,
                                           std::string_view operation,
-                                          std::optional<size_t> reply_bytes) {
-  const std::string secret = TRY(token());
+                                          std::optional<size_t> reply_bytes,
+                                          const std::string& secret) {
   const auto whole = [&](Result<HttpReply> reply) -> Result<HttpReply> {
     if (reply && !reply->ok()) return refusal(*reply, secret);
     if (reply && reply_bytes && reply->body.size() != *reply_bytes)

@@ -6,7 +6,9 @@
 #include <set>
 #include <string>
 
+#include "packer/objects/remote/hdfs_login.h"
 #include "packer/objects/remote/http.h"
+#include "packer/objects/remote/kerberos.h"
 #include "packer/objects/remote/url.h"
 
 namespace packfs {
@@ -49,18 +51,24 @@ class WebHdfsClient {
   Status create(Http::Call& call, FailedNodes& failed, std::string_view name,
                 std::string_view bytes, const Readable* file);
 
+  // A new delegation token for the Kerberos user; "" if the cluster does not ask for Kerberos.
+  Result<std::string> token_for_others(Http::Call& call);
+
  private:
-  Result<std::string> token() const;
+  Result<HttpReply> logged_in(Http::Call& call, const HdfsLogin::Exchange& exchange);
+  Result<std::string> issue_token(Http::Call& call);
   Result<HttpReply> to_name_node(Http::Call& call, HttpRequest request, std::string_view name,
                                  std::string_view operation, const std::string& secret);
   Status confirm_active(Http::Call& call, const std::string& host);
   Result<HttpReply> transfer(Http::Call& call, FailedNodes& failed, HttpRequest request,
                              std::string_view name, std::string_view operation,
-                             std::optional<size_t> reply_bytes);
+                             std::optional<size_t> reply_bytes, const std::string& secret);
 
   const StoreUrl url_;
-  const std::string scheme_, user_, token_, token_file_;
+  const std::string scheme_, user_;
   std::atomic<size_t> active_ = 0;  // an index into the URL's hosts
+  Kerberos kerberos_;
+  HdfsLogin login_;
   Http http_;
 };
 
