@@ -1,28 +1,53 @@
-"""Delegation tokens, which the driver fetches with its Kerberos ticket for executors that have none.
+"""Delegation tokens, which the driver fetches with Kerberos for executors that have no ticket.
 
 On the driver:      login = log_in(source, store)
 On an executor:     open_objects(line, login), or subprocess.run(..., env=login.environment())
 """
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from .locations import locate
+from .locations import PackfsError, locate
 
-TOKENS_VARIABLE = "PACKFS_HDFS_TOKENS"
+TOKEN, TOKEN_FILE = "PACKFS_HDFS_TOKEN", "PACKFS_HDFS_TOKEN_FILE"
+
+
+def read_secret(file: str) -> str:
+    try:
+        secret = Path(file).expanduser().read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise PackfsError(f"cannot read {file}: {error.strerror}") from None
+    if not secret:
+        raise PackfsError(f"{file} is empty")
+    return secret
 
 
 @dataclass(frozen=True)
 class Login:
     """It can be pickled into a task, and prints no secret."""
 
-    # The words HOST:PORT=TOKEN, so that each cluster is shown only its own token.
-    tokens: tuple[str, ...] = field(default=(), repr=False)
+    # Lines of HOST:PORT=TOKEN, so that each cluster is shown only its own token.
+    tokens: str = field(default="", repr=False)
 
     def environment(self) -> dict[str, str]:
         """All variables of this process, and the tokens."""
-        words = [*self.tokens, *os.environ.get(TOKENS_VARIABLE, "").split()]
-        return {**os.environ, TOKENS_VARIABLE: " ".join(words)}
+        return dict(os.environ) | ({TOKEN: self.tokens} if self.tokens else {})
+
+    def token_for(self, servers: Collection[str]) -> str:
+        """The one that packfs would choose in that environment, if any."""
+        text = self.tokens or os.environ.get(TOKEN, "").strip()
+        if not text and (file := os.environ.get(TOKEN_FILE)):
+            text = read_secret(file)
+        if ":" not in text:
+            return text
+        chosen = ""
+        for word in text.split():
+            server, _, token = word.partition("=")
+            if server.lower() in servers:
+                chosen = token
+        return chosen
 
 
 def log_in(*places: str) -> Login:
@@ -30,9 +55,8 @@ def log_in(*places: str) -> Login:
 
     Other places are passed over, and so are all if the driver was itself given a token.
     """
-    urls = [url for url in places if url.lower().startswith(("webhdfs://", "swebhdfs://"))]
-    given = "PACKFS_HDFS_TOKEN", "PACKFS_HDFS_TOKEN_FILE", TOKENS_VARIABLE
-    if not urls or any(os.environ.get(name, "").strip() for name in given):
+    if os.environ.get(TOKEN, "").strip() or os.environ.get(TOKEN_FILE):
         return Login()
-    lines = locate([os.environ.get("PACKFS") or "packfs", "token", "--", *urls])
-    return Login(tuple(b"".join(lines).decode().split()))
+    urls = [url for url in places if url.lower().startswith(("webhdfs://", "swebhdfs://"))]
+    command = [os.environ.get("PACKFS") or "packfs", "token"]
+    return Login("".join(line.decode() for url in urls for line in locate([*command, url])))

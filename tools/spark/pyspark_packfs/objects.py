@@ -21,6 +21,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from .locations import PackfsError, StoreLine
+from .login import Login
 
 PATIENCE_SECONDS = 20
 BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -30,6 +31,14 @@ HDFS_REFUSALS = (
     "AuthorizationException",
     "InvalidToken",
     "SecurityException",
+)
+KEY_REFUSALS = (
+    "ExpiredToken",
+    "InvalidAccessKeyId",
+    "InvalidToken",
+    "InvalidTokenId",
+    "SignatureDoesNotMatch",
+    "TokenRefreshRequired",
 )
 GONE = (
     "it is not there. If it was repacked away since the query was planned, load the store again; "
@@ -132,12 +141,12 @@ class Http:
 class S3Objects(Objects):
     def __init__(self, line: StoreLine) -> None:
         # Importing botocore takes a while, and other stores do without it.
-        from .aws import Signer
+        from .aws import signer_for
 
         super().__init__(line["store"])
         prefix = line["store"].removeprefix("s3://").partition("/")[2]
         self._url = f"{line['bucket_url']}/{quote(prefix)}".removesuffix("/")
-        self._signer = Signer(line["region"])
+        self._signer = signer_for(line["region"])
         self._http = Http(self._signer.ca_bundle)
 
     def _try_read(self, name: str, offset: int, count: int) -> bytes:
@@ -149,13 +158,14 @@ class S3Objects(Objects):
         code = reply.word(rb"<Code>")
         if code == "NoSuchKey":
             raise Failure(GONE)
-        renewed = code == "ExpiredToken" and self._signer.reload()
+        renewed = code in KEY_REFUSALS and self._signer.reload()
         raise Failure(f"HTTP {reply.status} {code}", renewed or reply.status in BUSY_STATUSES)
 
 
 class HdfsObjects(Objects):
-    def __init__(self, store: str) -> None:
+    def __init__(self, store: str, login: Login) -> None:
         super().__init__(store)
+        self._login = login
         scheme, _, rest = store.partition("://")
         authority, _, self._path = rest.partition("/")
         self._user, _, hosts = authority.rpartition("@")
@@ -211,6 +221,8 @@ class HdfsObjects(Objects):
         exception = reply.word(rb'"exception"\s*:\s*"')
         if exception == "FileNotFoundException":
             raise Failure(GONE)
+        if reply.status == 401:
+            raise Failure("HTTP 401: the cluster asks for a login, but there is no good token")
         # Nearly every exception has the status 403. All but refusals are trouble in the cluster.
         passing = (
             reply.status in BUSY_STATUSES
@@ -218,24 +230,20 @@ class HdfsObjects(Objects):
             or re.search(rb"(Standby|SafeMode|Retriable|RetryOnActive)Exception", reply.body)
             is not None
         )
+        if not passing and b"InvalidToken" in reply.body:
+            raise Failure("the delegation token has expired or was cancelled (InvalidToken)")
         raise Failure(f"HTTP {reply.status} {exception}", passing)
 
     def _identity(self) -> dict[str, str]:
-        token = os.environ.get("PACKFS_HDFS_TOKEN", "").strip()
-        if not token and (file := os.environ.get("PACKFS_HDFS_TOKEN_FILE")):
-            try:
-                token = Path(file).expanduser().read_text("ascii", "replace").strip()
-            except OSError as error:
-                raise Failure(f"cannot read {file}: {error.strerror}") from None
-        if token:
+        if token := self._login.token_for(self._hosts):
             return {"delegation": token}
         return {"user.name": self._user or os.environ.get("HADOOP_USER_NAME") or getpass.getuser()}
 
 
-def open_objects(line: StoreLine) -> Objects:
+def open_objects(line: StoreLine, login: Login | None = None) -> Objects:
     store = line["store"]
     if store.startswith("s3://"):
         return S3Objects(line)
     if store.startswith(("webhdfs://", "swebhdfs://")):
-        return HdfsObjects(store)
+        return HdfsObjects(store, login or Login())
     return LocalObjects(store)

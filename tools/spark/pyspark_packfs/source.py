@@ -17,6 +17,7 @@ from pyspark.sql.types import (
 
 from .containers import read_files
 from .locations import FileLine, PackfsError, Task, locate, path_of, plan
+from .login import Login, log_in
 from .objects import open_objects
 
 SCHEMA = StructType(
@@ -86,14 +87,17 @@ class PackfsReader(DataSourceReader):
         self._columns = columns
 
     def partitions(self) -> Sequence[InputPartition]:
-        return [InputPartition(task) for task in plan(locate(self._command))]
+        tasks = plan(locate(self._command))
+        login = log_in(tasks[0].store["store"]) if "content" in self._columns else Login()
+        return [InputPartition((task, login)) for task in tasks]
 
     def read(self, partition: InputPartition) -> Iterator[pyarrow.RecordBatch]:
-        task: Task = partition.value
+        task: Task
+        task, login = partition.value
         files = task.files()
         contents: Iterator[bytes] = iter(())
         if "content" in self._columns:
-            contents = read_files(open_objects(task.store), task.containers, files)
+            contents = read_files(open_objects(task.store, login), task.containers, files)
         for batch in batches(files):
             columns = {
                 "path": pyarrow.array(map(path_of, batch), pyarrow.string()),
