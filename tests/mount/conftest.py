@@ -14,6 +14,7 @@ from commands import mounts_under, run
 from disk_image import DiskImage
 from machine import REPOSITORY, Machine, clone_and_build
 from proxy import Mock, Proxy
+from secure_servers import Kdc, SecureHdfs
 from servers import LOOPBACK, SERVERS, Hdfs, Minio
 from store_client import StoreClient
 from volume import BUSY, Volume
@@ -105,10 +106,10 @@ def installed_servers():
     """Gives the one server of a kind, running. A test that needs this is marked `servers`."""
     servers = {}
 
-    def running(kind):
+    def running(kind, *arguments):
         if kind not in servers:
             directory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="packfs-server-"))
-            servers[kind] = kind(Path(directory))
+            servers[kind] = kind(Path(directory), *arguments)
             cleanup.callback(servers[kind].stop)
         servers[kind].start()
         return servers[kind]
@@ -126,6 +127,16 @@ def minio(installed_servers):
 @pytest.fixture
 def hdfs(installed_servers):
     return installed_servers(Hdfs)
+
+
+@pytest.fixture
+def kdc(installed_servers):
+    return installed_servers(Kdc)
+
+
+@pytest.fixture
+def secure_hdfs(installed_servers, kdc):
+    return installed_servers(SecureHdfs, kdc)
 
 
 @pytest.fixture(params=[Minio, Hdfs], ids=["minio", "hdfs"])

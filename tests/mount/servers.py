@@ -49,6 +49,8 @@ def s3_env(endpoint):
     return {
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_ENDPOINT_URL_S3": endpoint,
+        "AWS_ENDPOINT_URL_STS": endpoint,
+        "AWS_WEB_IDENTITY_TOKEN_FILE": "",
         "AWS_ACCESS_KEY_ID": s3_client.KEY_ID,
         "AWS_SECRET_ACCESS_KEY": s3_client.SECRET,
         "AWS_SESSION_TOKEN": "",
@@ -105,8 +107,9 @@ class Server:
 class Minio(Server):
     bucket = "packfs"
 
-    def __init__(self, directory):
+    def __init__(self, directory, **variables):
         super().__init__(directory)
+        self._variables = variables
         (self.port,) = free_ports(1)
         self.endpoint = f"http://{LOOPBACK}:{self.port}"
         self.env = s3_env(self.endpoint)
@@ -154,6 +157,7 @@ class Minio(Server):
             MINIO_UPDATE="off",
             MINIO_BROWSER="off",
             MINIO_CALLHOME_ENABLE="off",
+            **self._variables,
         )
 
     def _ready(self):
@@ -165,8 +169,9 @@ class Hdfs(Server):
 
     user = "packfs"
 
-    def __init__(self, directory):
+    def __init__(self, directory, more_settings=(), java_flags=()):
         super().__init__(directory)
+        self._java_flags = java_flags
         self.port, rpc, self.data_port, transfer, ipc = free_ports(5)
         self.env = {"PACKFS_HDFS_TOKEN": "", "PACKFS_HDFS_TOKEN_FILE": "", "no_proxy": "*"}
         conf = directory / "conf"
@@ -185,7 +190,7 @@ class Hdfs(Server):
             "dfs.heartbeat.interval": 1,
             "dfs.namenode.safemode.extension": 0,
             "dfs.namenode.delegation.token.always-use": "true",
-        }
+        } | dict(more_settings)
         properties = "".join(
             f"<property><name>{name}</name><value>{value}</value></property>\n"
             for name, value in settings.items()
@@ -233,6 +238,7 @@ class Hdfs(Server):
             *("java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
             *("-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Dfile.encoding=UTF-8"),
             f"-Djava.io.tmpdir={self.directory}",
+            *self._java_flags,
             *("-cp", f"{self.directory}/conf:{SERVERS}/hdfs/classpath/*"),
             f"org.apache.hadoop.hdfs.server.{server}",
         ]

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -65,10 +66,17 @@ def example_hdfs(hdfs, machine):
     return reach(hdfs, machine, "HDFS_URL")
 
 
+@pytest.fixture
+def example_kerberos(secure_hdfs, kdc, machine):
+    for file, name in (kdc.config, "krb5.conf"), (kdc.keytab("ann"), "etl.keytab"):
+        shutil.copy(file, machine.home / name)
+    return f"{reach(secure_hdfs, machine, 'HDFS_URL')} KRB5_CONFIG=krb5.conf"
+
+
 def pages_with_examples():
     for page in PAGES:
         script = script_of(page.read_text(), lambda name: name)
-        marks = [pytest.mark.servers] if re.search(r"example_(s3|hdfs)", script) else []
+        marks = [pytest.mark.servers] if re.search(r"example_(s3|hdfs|kerberos)", script) else []
         if script:
             yield pytest.param(page, id=page.name, marks=marks)
 

@@ -16,6 +16,7 @@ import pytest
 from commands import PACKFS, packfs, run
 from proxy import Proxy, as_an_observer
 from s3_client import KEY_ID, SECRET
+from secure_servers import tokens_in
 from servers import LOOPBACK, SERVERS, Minio
 
 PYTHON = SERVERS / "spark/bin/python"
@@ -40,6 +41,8 @@ class Spark:
             (directory / "home" / name).symlink_to(real_home / name)
         self.env = {"PATH": os.environ["PATH"], **proxy.env} | {
             "HOME": directory,
+            "KRB5_CONFIG": directory / "krb5.conf",
+            "KRB5CCNAME": directory / "tickets",
             "PACKFS": PACKFS,
             "PYTHONPATH": directory / "site",
             "PYSPARK_PYTHON": PYTHON,
@@ -221,6 +224,31 @@ def test_a_remote_store_reads_through_faults(
     assert len(logs) > 2
     for text in error, *(log.read_text() for log in logs):
         assert SECRET not in text and KEY_ID not in text
+
+
+def test_executors_read_a_secured_hdfs_with_the_drivers_token(
+    spark, kdc, secure_hdfs, make_proxy, reach, host, monkeypatch
+):
+    proxy = make_proxy(secure_hdfs)
+    url = reach(proxy)
+    monkeypatch.setenv("KRB5CCNAME", str(spark.directory / "tickets"))
+    shutil.copy(kdc.config, spark.directory / "krb5.conf")
+    assert "run kinit" in spark.query(url)["error"]
+
+    kdc.kinit("ann", spark.directory / "tickets")
+    volume = host("writer", url)
+    (volume.root / "file").write_text("for the executors")
+    expected = rows_of(volume.root)
+    volume.umount()
+    assert spark.rows(url) == expected
+
+    tokens = tokens_in(proxy.seen)
+    secure_hdfs.cancel(tokens[-1])
+    error = spark.ask({})["error"]
+    assert "token has expired or was cancelled" in error
+    logs = [spark.directory / "log", *spark.directory.glob("home/work/*/*/stderr")]
+    for text in error, *(log.read_text() for log in logs):
+        assert not [token for token in tokens if token in text]
 
 
 def test_an_executor_takes_only_the_credentials_it_was_given(spark, make_mock, work):
