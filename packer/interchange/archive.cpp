@@ -27,25 +27,55 @@ Status make_seekable(ArchiveFile& file, Stream& pipe) {
   return {};
 }
 
-OpenedSource recognise(ArchiveFile file) {
-  const int descriptor = file.descriptor.get();
-  if (::fstat(descriptor, &file.status) != 0) return fail(errno);
-  if (S_ISDIR(file.status.st_mode)) {
-    if (auto har = TRY(open_har(file))) return har;
-    return open_sequence_folder(file);
-  }
-  if (S_ISREG(file.status.st_mode)) file.start = ::lseek(descriptor, 0, SEEK_CUR);
-  auto meter = std::make_unique<Meter>(file.options, file.size());
-  auto bytes = std::make_unique<FileStream>(descriptor, file.start, *meter);
-  bytes->interrupted = file.options.interrupted;
+OpenedSource recognise_folder(ArchiveFile& file) {
+  if (auto har = TRY(open_har(file))) return har;
+  return open_sequence_folder(file);
+}
+
+// The formats that are read from start to end. For another it gives null, and takes nothing.
+OpenedSource recognise_stream(ArchiveFile& file, std::unique_ptr<Meter>& meter,
+                              std::unique_ptr<Stream>& bytes) {
   const std::string_view start = TRY(bytes->peek());
   if (start.empty()) return fail(kDamaged, "it is empty");
   if (starts_sequence_file(start)) {
     return open_sequence_file(std::move(file), std::move(meter), std::move(bytes));
   }
-  if (TRY(starts_tar(*bytes)) || is_compressed_file(start)) {
-    return open_tar(std::move(file), std::move(meter), std::move(bytes));
+  if (!TRY(starts_tar(*bytes)) && !is_compressed_file(start)) return nullptr;
+  return open_tar(std::move(file), std::move(meter), std::move(bytes));
+}
+
+OpenedSource recognise_stored(const StoredArchive& archive, const ArchiveOptions& options) {
+  ArchiveFile file{Descriptor(), printable(archive.name), options};
+  file.folder = archive.folder;
+  file.status.st_mtim = {archive.mtime.seconds, archive.mtime.nanos};
+  if (archive.folder) return recognise_folder(file);
+  auto meter = std::make_unique<Meter>(options, archive.file->size());
+  std::unique_ptr<Stream> bytes = std::make_unique<StoredStream>(archive.file, *meter);
+  if (auto source = TRY(recognise_stream(file, meter, bytes))) return source;
+  return fail(ENOTSUP,
+              "it is not a tar or a SequenceFile, or its start is damaged; a zip or a 7z has to be "
+              "downloaded first");
+}
+
+OpenedSource naming_the_archive(const std::string& name, OpenedSource source) {
+  if (!source) source.error().message.insert(0, fmt::format("cannot read {}: ", printable(name)));
+  return source;
+}
+
+OpenedSource recognise(ArchiveFile file) {
+  const int descriptor = file.descriptor.get();
+  if (::fstat(descriptor, &file.status) != 0) return fail(errno);
+  if (S_ISDIR(file.status.st_mode)) {
+    file.folder = local_folder(descriptor);
+    return recognise_folder(file);
   }
+  if (S_ISREG(file.status.st_mode)) file.start = ::lseek(descriptor, 0, SEEK_CUR);
+  auto meter = std::make_unique<Meter>(file.options, file.size());
+  auto from_descriptor = std::make_unique<FileStream>(descriptor, file.start, *meter);
+  from_descriptor->interrupted = file.options.interrupted;
+  std::unique_ptr<Stream> bytes = std::move(from_descriptor);
+  if (auto source = TRY(recognise_stream(file, meter, bytes))) return source;
+  const std::string_view start = TRY(bytes->peek());
   if (start.starts_with("7z\xbc\xaf\x27\x1c")) {
     TRY(make_seekable(file, *bytes));
     return open_seven_zip(std::move(file));
@@ -73,9 +103,11 @@ OpenedSource open_archive(const std::string& path, const ArchiveOptions& options
 OpenedSource open_archive(int descriptor, const std::string& name, const ArchiveOptions& options) {
   Descriptor own(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
   if (!own) return fail_errno("read", printable(name));
-  auto source = recognise({std::move(own), printable(name), options});
-  if (!source) source.error().message.insert(0, fmt::format("cannot read {}: ", printable(name)));
-  return source;
+  return naming_the_archive(name, recognise({std::move(own), printable(name), options}));
+}
+
+OpenedSource open_archive(const StoredArchive& archive, const ArchiveOptions& options) {
+  return naming_the_archive(archive.name, recognise_stored(archive, options));
 }
 
 }  // namespace packfs

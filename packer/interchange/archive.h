@@ -7,6 +7,9 @@
 
 namespace packfs {
 
+class StoredFile;
+class StoredFolder;
+
 struct ArchiveOptions {
   // An archive fails with EFBIG once it has given 256 MiB plus this many times the bytes read from
   // it. Each item counts as 512 bytes, holes as nothing. 0 means no limit.
@@ -27,6 +30,17 @@ Result<std::unique_ptr<Source>> open_archive(const std::string& path,
                                              const ArchiveOptions& options);
 // The same for a descriptor that stays the caller's and may be a pipe. `name` is for messages.
 Result<std::unique_ptr<Source>> open_archive(int descriptor, const std::string& name,
+                                             const ArchiveOptions& options);
+
+// An archive that does not lie on this machine: a file or a folder, and the other is null.
+struct StoredArchive {
+  std::string name;  // for messages
+  Time mtime;
+  std::shared_ptr<StoredFile> file;
+  std::shared_ptr<StoredFolder> folder;
+};
+// As above, but it refuses a zip and a 7z.
+Result<std::unique_ptr<Source>> open_archive(const StoredArchive& archive,
                                              const ArchiveOptions& options);
 
 }  // namespace packfs

@@ -8,16 +8,17 @@
 #include <unordered_map>
 #include <vector>
 
-#include "packer/interchange/stream.h"
+#include "packer/interchange/stored_file.h"
 
 namespace packfs {
 
 struct ArchiveFile {
-  Descriptor descriptor;
-  std::string name;  // for messages
+  Descriptor descriptor;  // none for one that lies elsewhere
+  std::string name;       // for messages
   ArchiveOptions options;
   struct stat status {};
-  std::optional<uint64_t> start;  // nothing for a pipe
+  std::optional<uint64_t> start;         // nothing for a pipe
+  std::shared_ptr<StoredFolder> folder;  // if it is one
 
   uint64_t size() const { return S_ISREG(status.st_mode) ? status.st_size - start.value_or(0) : 0; }
   FileRange range() const { return {descriptor.get(), start.value_or(0), size()}; }
@@ -46,7 +47,7 @@ class ArchiveSource : public Source {
 
   const ArchiveOptions& options() const { return file_.options; }
   FileRange range() const { return file_.range(); }
-  int descriptor() const { return file_.descriptor.get(); }
+  StoredFolder& folder() { return *file_.folder; }
   Meter& meter() { return *meter_; }
 
  private:

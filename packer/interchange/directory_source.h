@@ -16,7 +16,7 @@ namespace packfs {
 // its files by name, then its subdirectories, however many jobs there are. Memory grows only with
 // the hard links whose other names have not come yet. A file that changes while it is read fails at
 // its last piece.
-class DirectorySource final : public Source {
+class DirectorySource final : public RemovableSource {
  public:
   static Result<std::unique_ptr<DirectorySource>> open(const std::string& path,
                                                        WalkOptions options);
@@ -30,11 +30,9 @@ class DirectorySource final : public Source {
   // Of the current item, as it was found.
   const struct stat& status() const { return file_.status(); }
 
-  // Deletes the current item, which is no directory, unless it has changed since it was found or is
-  // open for writing. A directory that this leaves empty goes too when the walk leaves it, if
-  // let_go was called while it was the current item; the top stays. Needs WalkOptions::removes.
-  Status remove();
-  void let_go() { step_.entered->may_go = true; }
+  // These need WalkOptions::removes.
+  Status remove() override;
+  void let_go() override { step_.entered->may_go = true; }
 
  private:
   struct Linked {

@@ -1,7 +1,5 @@
 // Reads a Hadoop archive: `_index` has a line for each item, which points into a `part-N` file.
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "base/text.h"
@@ -39,11 +37,11 @@ Result<std::string> decode_field(std::string_view field) {
 
 class HarSource final : public ArchiveSource {
  public:
-  HarSource(ArchiveFile folder, std::unique_ptr<Meter> counter, Descriptor index, uint64_t version)
-      : ArchiveSource(std::move(folder), std::move(counter)),
+  HarSource(ArchiveFile file, std::unique_ptr<Meter> counter,
+            const std::shared_ptr<StoredFile>& index, uint64_t version)
+      : ArchiveSource(std::move(file), std::move(counter)),
         version_(version),
-        index_file_(std::move(index)),
-        index_(index_file_.get(), 0, meter()) {}
+        index_(index, meter()) {}
 
  private:
   struct Member {
@@ -60,6 +58,7 @@ class HarSource final : public ArchiveSource {
     batch_.pop_back();
     if (member.part.empty()) return std::move(member.item);
     if (const Status opened = open_body(member); !opened) {
+      if (opened.failed_with(EIO) || opened.failed_with(ECANCELED)) return fail(opened.error());
       return problem_item(member.item.path, opened.error().message);
     }
     return std::move(member.item);
@@ -89,6 +88,7 @@ class HarSource final : public ArchiveSource {
       return std::tie(member.part, member.offset, member.item.path);
     });
     std::ranges::reverse(batch_);
+    part_name_.clear();
     return {};
   }
 
@@ -134,30 +134,44 @@ class HarSource final : public ArchiveSource {
         return fail(kDamaged, "its part, {}, is outside the archive", printable(member.part));
       }
       part_name_.clear();
-      part_ = TRY(open_member(descriptor(), member.part));
-      part_bytes_ = TRY(size_of(part_));
+      part_ = TRY(folder().open(member.part));
       part_name_ = member.part;
+      part_->expect(ranges_from(member));
     }
-    if (member.offset > part_bytes_ || member.item.size > part_bytes_ - member.offset) {
+    if (!fits_in_part(member)) {
       return fail(kDamaged, "{} is truncated: it ends before this file does",
                   printable(member.part));
     }
     body_bytes_ = member.item.size;
-    body_.emplace(part_.get(), member.offset, meter(), body_bytes_);
+    body_.emplace(part_, ByteRange{member.offset, body_bytes_}, meter());
     return {};
   }
 
+  bool fits_in_part(const Member& member) const {
+    return member.offset <= part_->size() && member.item.size <= part_->size() - member.offset;
+  }
+
+  // Of this member, and of those in the batch that follow it in its part.
+  std::vector<ByteRange> ranges_from(const Member& first) const {
+    std::vector<ByteRange> ranges;
+    const auto add = [&](const Member& member) {
+      if (fits_in_part(member)) ranges.push_back({member.offset, member.item.size});
+    };
+    add(first);
+    for (auto next = batch_.rbegin(); next != batch_.rend() && next->part == first.part; ++next)
+      add(*next);
+    return ranges;
+  }
+
   const uint64_t version_;
-  const Descriptor index_file_;
-  FileStream index_;
+  StoredStream index_;
   uint64_t lines_ = 0;
   std::vector<Member> batch_;  // the next is last
   Accounts accounts_;
 
   std::string part_name_;
-  Descriptor part_;
-  uint64_t part_bytes_ = 0;
-  std::optional<FileStream> body_;
+  std::shared_ptr<StoredFile> part_;
+  std::optional<StoredStream> body_;
   uint64_t body_bytes_ = 0;
 };
 
@@ -173,22 +187,22 @@ Result<uint64_t> index_end(Stream& master) {
   return end;
 }
 
-uint64_t bytes_in_parts(int folder) {
+uint64_t bytes_in_parts(StoredFolder& folder) {
   uint64_t bytes = 0;
-  struct stat part {};
-  for (size_t number = 0;
-       ::fstatat(folder, fmt::format("part-{}", number).c_str(), &part, AT_SYMLINK_NOFOLLOW) == 0;
-       ++number) {
-    bytes += part.st_size;
-  }
+  for (size_t number = 0; const auto part = folder.open(fmt::format("part-{}", number)); ++number)
+    bytes += (*part)->size();
   return bytes;
 }
 
 }  // namespace
 
 OpenedSource open_har(ArchiveFile& folder) {
-  const auto master_file = open_member(folder.descriptor.get(), "_masterindex");
-  auto index = open_member(folder.descriptor.get(), "_index");
+  const auto master_file = folder.folder->open("_masterindex");
+  const auto index = folder.folder->open("_index");
+  // These say nothing about what the folder is.
+  for (const auto* opened : {&master_file, &index}) {
+    if (opened->failed_with(EIO) || opened->failed_with(ECANCELED)) return fail(opened->error());
+  }
   // A HAR that has lost one of the two must not be taken for an ordinary folder.
   const bool named_so = folder.name.ends_with(".har") || folder.name.ends_with(".har/");
   if (!(master_file && index) && !(named_so && (master_file || index))) return nullptr;
@@ -196,20 +210,19 @@ OpenedSource open_har(ArchiveFile& folder) {
   if (!index) return fail(index.error());
 
   Meter uncounted(folder.options, 0);
-  FileStream master(master_file->get(), 0, uncounted);
+  StoredStream master(*master_file, uncounted);
   const auto version = parse_number(trim(TRY(take_line(master)).value_or("")));
   if (!version) return fail(kDamaged, "its _masterindex is malformed");
   if (*version == 0 || *version > kNewestVersion) {
     return fail(ENOTSUP, "it is a HAR of version {}, and only 1 to 3 are known", *version);
   }
-  const uint64_t index_bytes = TRY(size_of(*index));
+  const uint64_t index_bytes = (*index)->size();
   if (index_bytes == 0 || index_bytes < TRY(index_end(master))) {
     return fail(kDamaged, "its _index is truncated");
   }
-  auto meter = std::make_unique<Meter>(folder.options,
-                                       index_bytes + bytes_in_parts(folder.descriptor.get()));
-  return std::make_unique<HarSource>(std::move(folder), std::move(meter), std::move(*index),
-                                     *version);
+  auto meter =
+      std::make_unique<Meter>(folder.options, index_bytes + bytes_in_parts(*folder.folder));
+  return std::make_unique<HarSource>(std::move(folder), std::move(meter), *index, *version);
 }
 
 }  // namespace packfs

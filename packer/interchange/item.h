@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
 
@@ -52,6 +53,23 @@ class Source {
   virtual Position position() const = 0;
   // Says that the current item was not taken, so that no later one should be a link to it.
   virtual void decline() {}
+};
+
+// A tree of loose files, which can be emptied as it is read.
+class RemovableSource : public Source {
+ public:
+  struct Removal {
+    std::string path;
+    std::string failure;
+  };
+
+  // Deletes the current item, which is no directory, unless it has changed since it was found or is
+  // open for writing. It may only start to, and fail later.
+  virtual Status remove() = 0;
+  // Lets the current item, a directory, go if `remove` leaves it empty. The top stays.
+  virtual void let_go() = 0;
+  // Those that have failed later, since the last call. With `wait`, none is under way afterwards.
+  virtual std::vector<Removal> failed_removals(bool /*wait*/) { return {}; }
 };
 
 }  // namespace packfs

@@ -1,8 +1,5 @@
 // SequenceFiles as a tree: each key is a path, and its value the file's bytes.
 
-#include <dirent.h>
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "packer/interchange/archive_source.h"
@@ -28,8 +25,8 @@ class SequenceSource final : public ArchiveSource {
   SequenceSource(ArchiveFile file, std::unique_ptr<Meter> counter, std::unique_ptr<Stream> bytes)
       : ArchiveSource(std::move(file), std::move(counter)), bytes_(std::move(bytes)) {}
   // Of a folder.
-  SequenceSource(ArchiveFile folder, std::unique_ptr<Meter> counter, std::vector<std::string> parts)
-      : ArchiveSource(std::move(folder), std::move(counter)), parts_(std::move(parts)) {}
+  SequenceSource(ArchiveFile file, std::unique_ptr<Meter> counter, std::vector<std::string> parts)
+      : ArchiveSource(std::move(file), std::move(counter)), parts_(std::move(parts)) {}
 
   Status start() { return reader_.emplace(*bytes_, meter()).read_header(); }
 
@@ -40,7 +37,7 @@ class SequenceSource final : public ArchiveSource {
       if (item && *item) return item;
       reader_.reset();
       if (item) continue;
-      if (parts_.empty() || item.failed_with(EFBIG)) return item;
+      if (parts_.empty() || item.failed_with(EFBIG) || item.failed_with(ECANCELED)) return item;
       // The other parts are none the worse for it.
       return problem_item(parts_[next_part_ - 1], item.error().message);
     }
@@ -50,8 +47,8 @@ class SequenceSource final : public ArchiveSource {
   Result<std::optional<Item>> next_record() {
     TRY(std::exchange(read_failure_, {}));
     if (!reader_) {
-      part_ = TRY(open_member(descriptor(), parts_[next_part_++]));
-      bytes_ = std::make_unique<FileStream>(part_.get(), 0, meter());
+      const auto part = TRY(folder().open(parts_[next_part_++]));
+      bytes_ = std::make_unique<StoredStream>(part, meter());
       TRY(start());
     }
     const auto record = TRY(reader_->next());
@@ -73,7 +70,6 @@ class SequenceSource final : public ArchiveSource {
 
   std::vector<std::string> parts_;
   size_t next_part_ = 0;
-  Descriptor part_;
   std::unique_ptr<Stream> bytes_;
   std::optional<SequenceReader> reader_;
   Status read_failure_;
@@ -82,12 +78,10 @@ class SequenceSource final : public ArchiveSource {
 };
 
 // Nothing if it is no SequenceFile.
-std::optional<uint64_t> size_of_part(int folder, const std::string& name) {
-  const auto file = open_member(folder, name);
-  std::string start(4, '\0');
-  if (!file || ::read(file->get(), start.data(), start.size()) < 0) return std::nullopt;
-  if (!starts_sequence_file(start)) return std::nullopt;
-  return size_of(*file).value_or(0);
+std::optional<uint64_t> size_of_part(StoredFolder& folder, const std::string& name) {
+  const auto file = folder.open(name);
+  if (!file || !starts_sequence_file((*file)->read(0, 4).value_or(""))) return std::nullopt;
+  return (*file)->size();
 }
 
 }  // namespace
@@ -105,23 +99,16 @@ OpenedSource open_sequence_file(ArchiveFile file, std::unique_ptr<Meter> meter,
 }
 
 OpenedSource open_sequence_folder(ArchiveFile& folder) {
-  const int descriptor = folder.descriptor.get();
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(
-      ::fdopendir(::openat(descriptor, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)), ::closedir);
-  if (!listing) return nullptr;
   std::vector<std::string> parts;
   uint64_t bytes = 0;
-  while (true) {
-    errno = 0;
-    const dirent* entry = ::readdir(listing.get());
-    if (entry == nullptr && errno != 0) return fail(errno);
-    if (entry == nullptr) break;
-    if (entry->d_name[0] == '.' || entry->d_name[0] == '_') continue;
-    const auto size = size_of_part(descriptor, entry->d_name);
-    if (!size) return nullptr;
-    parts.emplace_back(entry->d_name);
-    bytes += *size;
-  }
+  TRY(folder.folder->each_name([&](const std::string& name) {
+    if (name.starts_with('.') || name.starts_with('_')) return true;
+    const auto size = size_of_part(*folder.folder, name);
+    if (size) parts.push_back(name);
+    if (!size) parts.clear();
+    bytes += size.value_or(0);
+    return size.has_value();
+  }));
   if (parts.empty()) return nullptr;
   std::ranges::sort(parts);
   auto meter = std::make_unique<Meter>(folder.options, bytes);

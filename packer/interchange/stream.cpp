@@ -1,8 +1,6 @@
 #include "packer/interchange/stream.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -112,22 +110,5 @@ Result<std::string_view> Slice::fill() {
 }
 
 Result<std::string_view> MemoryStream::fill() { return std::string_view(bytes_).substr(taken()); }
-
-Result<Descriptor> open_member(int folder, const std::string& name) {
-  struct stat status {};
-  if (::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
-    return fail_errno("open", printable(name));
-  }
-  if (!S_ISREG(status.st_mode)) return fail(EINVAL, "{} is not a regular file", printable(name));
-  Descriptor file(::openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  if (!file) return fail_errno("open", printable(name));
-  return file;
-}
-
-Result<uint64_t> size_of(const Descriptor& file) {
-  const off_t size = ::lseek(file.get(), 0, SEEK_END);
-  if (size < 0) return fail(errno);
-  return size;
-}
 
 }  // namespace packfs

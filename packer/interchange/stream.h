@@ -113,8 +113,4 @@ class MemoryStream final : public Stream {
   std::string bytes_;
 };
 
-// Opens a regular file of an archive that is a folder. It follows no symbolic link.
-Result<Descriptor> open_member(int folder, const std::string& name);
-Result<uint64_t> size_of(const Descriptor& file);
-
 }  // namespace packfs

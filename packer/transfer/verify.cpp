@@ -5,6 +5,7 @@
 #include "index/tree/path_finder.h"
 #include "packer/transfer/fixed_tree.h"
 #include "packer/transfer/item_comparison.h"
+#include "packer/transfer/upload_check.h"
 
 namespace packfs {
 namespace {
@@ -17,6 +18,7 @@ class Verifier {
   Verifier(Volume& volume, const View& view, Source& source, const VerifyOptions& options,
            const Progress& progress, const Complaint& complain, VerifyReport& report)
       : volume_(volume),
+        state_(view.sources().state),
         copy_(volume, view),
         tree_(copy_.tree()),
         source_(source),
@@ -26,23 +28,42 @@ class Verifier {
         report_(report) {}
 
   Status run() {
+    TRY(start_upload_check());
     Status compared = compare_all();
+    note_failed_removals(/*wait=*/true);
     TRY(tell_differences());
     return compared;
   }
 
  private:
+  Status start_upload_check() {
+    WritableVolume* writable = as_writable(volume_);
+    if (options_.remove_from == nullptr || writable == nullptr || volume_.url().empty()) return {};
+    const Status sound = upload_check_.emplace(*writable).check_metadata(progress_);
+    if (sound) return {};
+    return fail(sound.error().code, "{}; nothing was removed", sound.error().message);
+  }
+
+  void note_failed_removals(bool wait) {
+    if (options_.remove_from == nullptr) return;
+    for (const auto& [path, failure] : options_.remove_from->failed_removals(wait)) {
+      --report_.removed;
+      differences_[path] = failure;
+    }
+  }
+
   Status compare_all() {
     while (auto item = TRY(source_.next())) {
       const std::string path = item->path;
       Status same = admit(*item, options_.into);
       if (same) same = compare(*item);
-      if (same.failed_with(ECANCELED)) return same;
       if (same && !S_ISDIR(item->mode)) ++report_.verified;
       if (same && options_.remove_from != nullptr) same = remove(*item);
+      if (same.failed_with(ECANCELED)) return same;
       if (same) differences_.erase(path);
       if (!same) differences_[path] = same.error().message;
-      if (differences_.size() == kMostHeldDifferences) TRY(tell_differences());
+      note_failed_removals(/*wait=*/false);
+      if (differences_.size() >= kMostHeldDifferences) TRY(tell_differences());
       TRY(count(kTarBlockBytes));
     }
     return {};
@@ -111,11 +132,12 @@ class Verifier {
       options_.remove_from->let_go();
       return {};
     }
+    const Inode then = *TRY(lookup_.find(tree_, item.path));
+    if (upload_check_) TRY(upload_check_->check_file(*state_, then));
     // The copy that was compared may have been deleted or changed since, through a mount.
     {
       const View live = volume_.reader().view();
       const auto now = live.tree().resolve(item.path);
-      const Inode then = *TRY(lookup_.find(tree_, item.path));
       if (!now || now->ino != then.ino || now->ctime != then.ctime) {
         return fail(EAGAIN, "its copy in the store changed meanwhile");
       }
@@ -126,6 +148,7 @@ class Verifier {
   }
 
   Volume& volume_;
+  const std::shared_ptr<const Table> state_;
   const FixedTree copy_;
   const Tree tree_;
   Source& source_;
@@ -133,6 +156,7 @@ class Verifier {
   const Progress& progress_;
   const Complaint& complain_;
   VerifyReport& report_;
+  std::optional<UploadCheck> upload_check_;
   Lookup lookup_;
   std::map<std::string, std::string> differences_;  // by path in the source
   uint64_t seen_bytes_ = 0;

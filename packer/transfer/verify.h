@@ -1,6 +1,5 @@
 #pragma once
 
-#include "packer/interchange/directory_source.h"
 #include "packer/transfer/import.h"
 
 namespace packfs {
@@ -8,7 +7,7 @@ namespace packfs {
 struct VerifyOptions {
   std::string into;
   // The source itself, if the files that match are to be removed from it.
-  DirectorySource* remove_from = nullptr;
+  RemovableSource* remove_from = nullptr;
   bool dry_run = false;  // of removing
 };
 
@@ -29,7 +28,8 @@ inline constexpr std::string_view kNotInStore = "it is not in the store";
 
 // Flushes, then compares each item of a source with its committed copy: bytes, type, mtime, mode,
 // owner, xattrs and hard links. What only the tree has is no difference, nor is a directory's
-// mtime. Of a name that the source repeats, the last counts.
+// mtime. Of a name that the source repeats, the last counts. A file is removed only if a remote
+// store's server has been seen to hold its copy.
 Status verify_tree(Volume& volume, Source& source, const VerifyOptions& options,
                    const Progress& progress, const Complaint& complain, VerifyReport& report);
 

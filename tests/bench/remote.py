@@ -1,8 +1,9 @@
 #!/usr/bin/python3 -B
-"""Two comparisons, with JSON files of about 1 KB. Run tests/run --all first.
+"""Three comparisons, with JSON files of about 1 KB. Run tests/run --all first.
 
-land  writes them to MinIO through packfs and through `rclone mount`, upload included
-scan  has Spark checksum them, from a local store and as loose files with binaryFile
+land    writes them to MinIO through packfs and through `rclone mount`, upload included
+import  takes them from MinIO to a local disk, with `packfs import` and with `rclone copy`
+scan    has Spark checksum them, from a local store and as loose files with binaryFile
 """
 
 import argparse
@@ -21,9 +22,12 @@ from subjects import CLIENT, PACKFS, ROOT, client, run
 
 sys.path.append(str(ROOT / "tests/mount"))
 
+from loose import put_many  # type: ignore[import]  # noqa: E402
 from servers import SERVERS, Minio  # type: ignore[import]  # noqa: E402
+from trees import read_files  # type: ignore[import]  # noqa: E402
 
 PATIENCE_SECONDS = 4 * 3600
+RCLONE = SERVERS / "s3/bin/rclone"
 
 Figures = dict[str, float]
 
@@ -58,35 +62,46 @@ def land_with_packfs(store: str | Path, work: Path, files: int) -> None:
         run(PACKFS, "umount", work / "tree")
 
 
+def rclone_remote(minio: Minio, name: str) -> str:
+    os.environ["RCLONE_S3_ACCESS_KEY_ID"] = minio.env["AWS_ACCESS_KEY_ID"]
+    os.environ["RCLONE_S3_SECRET_ACCESS_KEY"] = minio.env["AWS_SECRET_ACCESS_KEY"]
+    return f":s3,provider=Minio,endpoint='{minio.endpoint}':{minio.bucket}/{name}"
+
+
+@contextmanager
+def running_minio(work: Path) -> Iterator[Minio]:
+    minio = Minio(work)
+    os.environ.update(minio.env, XDG_STATE_HOME=str(work / "state"))
+    os.environ.pop("AWS_CA_BUNDLE", None)
+    try:
+        minio.start()
+        yield minio
+    finally:
+        minio.stop()
+
+
 def land_with_rclone(minio: Minio, work: Path, files: int, cached: bool) -> None:
     """Its default uploads each file as it is closed; with a cache it uploads behind."""
-    rclone, socket = SERVERS / "s3/bin/rclone", work / "control"
-    remote = f":s3,provider=Minio,endpoint='{minio.endpoint}':{minio.bucket}/store"
+    remote, socket = rclone_remote(minio, "store"), work / "control"
     options = ["--config=", "--quiet", "--s3-no-check-bucket", f"--cache-dir={work}/cache"]
     options += ["--rc", "--rc-no-auth", f"--rc-addr=unix://{socket}"]
     if cached:
         options += ["--vfs-cache-mode=writes", "--vfs-write-back=1s", "--transfers=16"]
-    os.environ["RCLONE_S3_ACCESS_KEY_ID"] = minio.env["AWS_ACCESS_KEY_ID"]
-    os.environ["RCLONE_S3_SECRET_ACCESS_KEY"] = minio.env["AWS_SECRET_ACCESS_KEY"]
 
     def uploaded() -> bool:
         time.sleep(0.5)
-        reply = run(rclone, "rc", "--config=", f"--unix-socket={socket}", "vfs/stats")
+        reply = run(RCLONE, "rc", "--config=", f"--unix-socket={socket}", "vfs/stats")
         cache = json.loads(reply)["diskCache"]
         return not cache["uploadsInProgress"] and not cache["uploadsQueued"]
 
-    with mounted(work / "tree", rclone, "mount", remote, work / "tree", *options) as daemon:
+    with mounted(work / "tree", RCLONE, "mount", remote, work / "tree", *options) as daemon:
         create(work / "tree", files)
         if cached:
             wait_until(uploaded, daemon)
 
 
 def land(subject: str, work: Path, files: int) -> Figures:
-    minio = Minio(work)
-    os.environ.update(minio.env, XDG_STATE_HOME=str(work / "state"))
-    os.environ.pop("AWS_CA_BUNDLE", None)
-    try:
-        minio.start()
+    with running_minio(work) as minio:
         before, start = minio.requests(), time.monotonic()
         if subject == "packfs":
             land_with_packfs(minio.url("store"), work, files)
@@ -100,8 +115,6 @@ def land(subject: str, work: Path, files: int) -> Figures:
         if landed != files:
             raise RuntimeError(f"{subject} landed {landed} of {files} files")
         return {"seconds": seconds, "requests": requests, "objects": objects}
-    finally:
-        minio.stop()
 
 
 def compare_landing(work: Path, files: int, repeats: int) -> dict[str, list[Figures]]:
@@ -111,6 +124,38 @@ def compare_landing(work: Path, files: int, repeats: int) -> dict[str, list[Figu
             with tempfile.TemporaryDirectory(dir=work) as directory:
                 figures.append(land(subject, Path(directory), files))
             print(subject, figures[-1], file=sys.stderr)
+    return runs
+
+
+def fetch_all(subject: str, minio: Minio, copy: Path, files: int) -> Figures:
+    os.sync()
+    before, start = minio.requests(), time.monotonic()
+    if subject == "packfs":
+        run(PACKFS, "import", minio.url("loose"), copy)
+    else:
+        options = ["--config=", "--quiet", "--transfers=32"]
+        run(RCLONE, "copy", rclone_remote(minio, "loose"), copy, *options)
+    seconds, requests = time.monotonic() - start, minio.requests() - before
+    if subject == "packfs":
+        copied = run(PACKFS, "locate", copy).count('"type":"file"')
+    else:
+        copied = sum(path.is_file() for path in copy.rglob("*"))
+    if copied != files:
+        raise RuntimeError(f"{subject} copied {copied} of {files} files")
+    return {"seconds": seconds, "requests": requests}
+
+
+def compare_imports(work: Path, files: int, repeats: int) -> dict[str, list[Figures]]:
+    (work / "loose").mkdir()
+    create(work / "loose", files)
+    runs: dict[str, list[Figures]] = {"packfs": [], "rclone": []}
+    with running_minio(work) as minio:
+        put_many(minio, "loose", read_files(work / "loose"))
+        for _ in range(repeats):
+            for subject, figures in runs.items():
+                with tempfile.TemporaryDirectory(dir=work) as directory:
+                    figures.append(fetch_all(subject, minio, Path(directory) / "copy", files))
+                print(subject, figures[-1], file=sys.stderr)
     return runs
 
 
@@ -153,17 +198,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("benchmark", choices=["land", "scan"])
-    parser.add_argument("--files", type=int, help="default: 50,000 to land, 200,000 to scan")
+    benchmarks = {"land": compare_landing, "import": compare_imports, "scan": compare_scans}
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("--files", type=int, help="default: 200,000 to scan, or else 50,000")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--directory", default="/var/tmp", help="where the data goes")
     arguments = parser.parse_args()
     for needed in PACKFS, CLIENT, SERVERS:
         if not needed.exists():
             parser.error(f"{needed} is missing: make it with tests/run --all")
-    landing = arguments.benchmark == "land"
-    compare = compare_landing if landing else compare_scans
-    files = arguments.files or (50_000 if landing else 200_000)
+    compare = benchmarks[arguments.benchmark]
+    files = arguments.files or (200_000 if arguments.benchmark == "scan" else 50_000)
     with tempfile.TemporaryDirectory(dir=arguments.directory) as work:
         print_table(compare(Path(work).resolve(), files, arguments.repeats))
 

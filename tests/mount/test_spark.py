@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import recipe
 from commands import PACKFS, packfs, run
 from proxy import Proxy, as_an_observer
 from s3_client import KEY_ID, SECRET
@@ -188,6 +189,11 @@ def test_past_states_and_changes(spark, volume):
     packfs("clean", root, "--keep", "0")
     assert "repacked away" in spark.ask({})["error"]
     assert spark.rows(volume.store) == rows_of(root)
+
+
+def test_the_recipe_for_loose_files_on_hdfs(spark, hdfs, reach, place, work):
+    reach(hdfs)
+    recipe.follow_the_recipe(hdfs, place, spark, work)
 
 
 def test_mistakes_are_named(spark, work):

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "packer/transfer/read_forecast.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/verification.h"
 
@@ -23,12 +24,16 @@ Result<int> run_import(Session& session) {
   const bool removes = arguments.has(kRemoveSource.name);
   const bool verifies = removes || arguments.has("--verify");
   const bool reads_back = verifies && arguments.get("SOURCE") == "-";
-  OpenSource opened = TRY(open_source(session));
+  const std::string into = TRY(session.path("--into"));
+  const Existing existing = TRY(rule_from(arguments));
+  WillRead will_read = read_by_import(session.volume, into, existing);
+  if (arguments.has("--retry")) will_read = [](const Item& /*item*/) { return true; };
+  OpenSource opened = TRY(open_source(session, will_read));
   Proof proof = opened.directory != nullptr ? Proof::kSizeAndTime : Proof::kFirstBytesToo;
   if (reads_back) proof = Proof::kAllBytes;
   if (arguments.has("--retry")) proof = Proof::kNone;
-  const ImportOptions options{.into = TRY(session.path("--into")),
-                              .existing = TRY(rule_from(arguments)),
+  const ImportOptions options{.into = into,
+                              .existing = existing,
                               .archive = arguments.has("--archive"),
                               .proof = proof,
                               .keep_directory_times = removes,
@@ -38,10 +43,10 @@ Result<int> run_import(Session& session) {
   ImportReport done;
   Status outcome = import_tree(*TRY(session.writable()), *opened.source, options,
                                progress_on(session.console), failures.complaint(), done);
-  if (outcome) opened.unmatched->warn(session.console);
+  Json json;
+  if (outcome) opened.sum_up(session.console, json);
   opened = {};
 
-  Json json;
   json.number("created", done.created)
       .number("replaced", done.replaced)
       .number("updated", done.updated)
@@ -59,7 +64,7 @@ Result<int> run_import(Session& session) {
   }
   text += options.read_back && outcome ? "; all were read back\n" : "\n";
   if (outcome && verifies && !options.read_back) {
-    const auto again = open_source(session);
+    const auto again = open_source_to_verify(session);
     outcome = again ? verify_source(session, *again, failures, json, text) : fail(again.error());
   }
   return report_transfer(session, failures, outcome, json, text);

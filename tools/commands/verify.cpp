@@ -8,9 +8,9 @@ Result<int> run_verify(Session& session) {
   FailureList failures(session);
   Json json;
   std::string text;
-  const OpenSource opened = TRY(open_source(session));
+  const OpenSource opened = TRY(open_source_to_verify(session));
   const Status outcome = verify_source(session, opened, failures, json, text);
-  if (outcome) opened.unmatched->warn(session.console);
+  if (outcome) opened.sum_up(session.console, json);
   return report_transfer(session, failures, outcome, json, text);
 }
 

@@ -19,7 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 using Steady = std::chrono::steady_clock;
 
-constexpr size_t kMostIdleConnections = 16;
+constexpr size_t kMostIdleConnections = 64;
 constexpr std::chrono::milliseconds kLongestBackoff = 4s;
 
 struct {

@@ -4,6 +4,7 @@
 
 #include "packer/objects/remote/backends.h"
 #include "packer/objects/remote/s3_client.h"
+#include "packer/objects/remote/s3_range.h"
 #include "packer/objects/remote/s3_upload.h"
 
 namespace packfs {
@@ -56,26 +57,7 @@ class S3Object final : public Readable {
   Result<std::string> read(uint64_t offset, size_t count) const override {
     count = std::min<uint64_t>(count, status_.size - std::min(offset, status_.size));
     if (count == 0) return std::string();
-    const std::string range = fmt::format("{}-{}", offset, offset + count - 1);
-    const S3Request request{.method = "GET",
-                            .key = key_,
-                            .headers = {"range: bytes=" + range},
-                            .most_reply_bytes = count + kMiB};
-    return client_->http().fetch<std::string>(
-        "read " + url_, [&](Http::Call& call) -> Result<std::string> {
-          auto reply = client_->send(call, request);
-          if (!reply && !reply.failed_with(ERANGE)) return fail(reply.error());
-          if (!reply || (reply->header("etag") != status_.etag && !reply->header("etag").empty()))
-            return fail(ENOENT, "it was removed, and another object has its name");
-          if (reply->status == 206 ? reply->header("content-range") !=
-                                         fmt::format("bytes {}/{}", range, status_.size)
-                                   : count != status_.size || reply->header("etag").empty()) {
-            return fail(EIO, "the server did not send the range that was asked for");
-          }
-          if (reply->body.size() != count)
-            return fail(kTransient, "the reply has the wrong length");
-          return std::move(reply->body);
-        });
+    return read_s3_range(*client_, key_, status_, offset, count);
   }
 
  private:

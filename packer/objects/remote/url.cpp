@@ -8,8 +8,7 @@ namespace packfs {
 namespace {
 
 Failure malformed(std::string_view why) {
-  return fail(EINVAL,
-              "the store's URL {}; write s3://BUCKET/PREFIX or webhdfs://USER@HOST:PORT/PATH", why);
+  return fail(EINVAL, "the URL {}; write s3://BUCKET/PREFIX or webhdfs://USER@HOST:PORT/PATH", why);
 }
 
 Result<std::string> parse_host(std::string_view text, uint64_t default_port) {

@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <atomic>
 
 #include "packer/objects/remote/backends.h"
-#include "packer/objects/remote/webhdfs_client.h"
+#include "packer/objects/remote/webhdfs_lister.h"
 #include "packer/objects/remote/webhdfs_upload.h"
 
 namespace packfs {
@@ -76,53 +75,20 @@ class HdfsStore final : public ObjectStore {
  private:
   Result<std::vector<DirectoryEntry>> list_all(const std::string& folder) {
     std::vector<DirectoryEntry> entries;
-    while (true) {
-      const auto more = client_->http().fetch<bool>(
-          "list " + client_->url_of(folder),
-          [&](Http::Call& call) { return add_page(call, folder, entries); });
-      if (more.failed_with(ENOENT)) return std::vector<DirectoryEntry>();
-      if (!TRY(more)) return entries;
-    }
-  }
-
-  // Returns whether there is more.
-  Result<bool> add_page(Http::Call& call, const std::string& folder,
-                        std::vector<DirectoryEntry>& entries) {
-    const std::string after = entries.empty() ? "" : entries.back().name;
-    if (has_pages_) {
-      const auto page =
-          client_->ask(call, "GET", folder,
-                       after.empty() ? "LISTSTATUS_BATCH"
-                                     : "LISTSTATUS_BATCH&startAfter=" + percent_encode(after));
-      if (!page.failed_with(kBadRequest)) {
-        if (!page) return fail(page.error());
-        TRY(add(json_member(*page, {"DirectoryListing", "partialListing"}), entries));
-        if (json_member(*page, {"DirectoryListing", "remainingEntries"}) == 0) return false;
-        if (!entries.empty() && entries.back().name != after) return true;
-        return fail(EIO, "the server's listing breaks off");
-      }
-      has_pages_ = false;
-    }
-    entries.clear();
-    TRY(add(TRY(client_->ask(call, "GET", folder, "LISTSTATUS")), entries));
-    return false;
-  }
-
-  static Status add(const json& listing, std::vector<DirectoryEntry>& entries) {
-    const json& items = json_member(listing, {"FileStatuses", "FileStatus"});
-    if (!items.is_array()) return fail(EIO, "the server's listing is malformed");
-    for (const json& item : items) {
-      const std::string name = json_text(json_member(item, {"pathSuffix"}));
-      const json& length = json_member(item, {"length"});
-      if (!length.is_number_unsigned()) return fail(EIO, "the server's listing is malformed");
-      if (name.empty()) return fail(ENOTDIR);
-      entries.push_back({name, length.get<uint64_t>()});
-    }
-    return {};
+    std::string after;
+    do {
+      auto listed = lister_.page(folder, after);
+      if (listed.failed_with(ENOENT)) return std::vector<DirectoryEntry>();
+      const HdfsPage page = TRY(std::move(listed));
+      for (const json& status : page.statuses)
+        entries.push_back({json_text(status["pathSuffix"]), status["length"].get<uint64_t>()});
+      after = page.next;
+    } while (!after.empty());
+    return entries;
   }
 
   const std::shared_ptr<WebHdfsClient> client_;
-  std::atomic<bool> has_pages_ = true;  // from Hadoop 2.8 on
+  WebHdfsLister lister_{*client_};
 };
 
 }  // namespace

@@ -7,9 +7,13 @@
 #include "packer/interchange/codecs.h"
 #include "packer/interchange/source_adapters.h"
 #include "tools/commands/support/nesting.h"
+#include "tools/commands/support/url_source.h"
 
 namespace packfs {
 namespace {
+
+// Tells a daemon which server the URL in SOURCE means to the user.
+constexpr std::string_view kPlaceArgument = "place of source";
 
 // A retry sees too little of the source to judge a pattern.
 std::shared_ptr<UnmatchedPatterns> watch_patterns(const Arguments& arguments) {
@@ -101,13 +105,56 @@ Result<size_t> jobs_from(const Arguments& arguments) {
   return *jobs;
 }
 
+struct CheckedSource {
+  std::string name;  // that means the same to a daemon
+  bool plain = false;
+  bool is_directory = false;
+};
+
+Result<CheckedSource> check_local_source(const Arguments& arguments, const ArchiveOptions& limits,
+                                         Console& console) {
+  std::string source = arguments.get("SOURCE");
+  struct stat status {};
+  if (source != "-" && stat(source.c_str(), &status) != 0) return fail_errno("read", source);
+  if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) {
+    source = TRY(canonical_path(source));
+    TRY(check_apart(source, TRY(store_of(arguments.get(kTarget.name)))));
+    const bool plain = (S_ISDIR(status.st_mode) && arguments.has(kAsDirectory.name)) ||
+                       !TRY(open_archive(source, limits));
+    return CheckedSource{source, plain, S_ISDIR(status.st_mode)};
+  }
+  // A name like /dev/fd/63 means nothing to a daemon.
+  if (source != "-") {
+    const Descriptor pipe(open(source.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!pipe || dup2(pipe.get(), console.input()) < 0) return fail_errno("read", source);
+  }
+  return CheckedSource{"-"};
+}
+
+Result<CheckedSource> check_url_source(const Arguments& arguments, const ArchiveOptions& limits) {
+  const std::string url = TRY(as_usage(canonical_url(arguments.get("SOURCE"))));
+  const UrlSource opened = TRY(
+      open_url_source(url, {.as_directory = arguments.has(kAsDirectory.name), .archive = limits}));
+  return CheckedSource{url, opened.loose != nullptr, opened.is_folder};
+}
+
+// A daemon has its own environment, in which the same bucket may be another server's.
+Status check_same_server(const Arguments& arguments) {
+  const std::string here = TRY(place_of(arguments.get("SOURCE")));
+  if (here == arguments.get(kPlaceArgument)) return {};
+  return fail(EINVAL,
+              "SOURCE is {}, but the process that serves the mount would read {}; unmount the "
+              "store, or mount it with the same AWS settings",
+              arguments.get(kPlaceArgument), here);
+}
+
 }  // namespace
 
 std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
   using enum Parameter::Kind;
   std::vector<Parameter> all{
-      {kRequired, "SOURCE", "a directory, tar, zip, 7z, HAR or SequenceFiles; - is standard input",
-       "", true},
+      {kRequired, "SOURCE",
+       "a directory, tar, zip, 7z, HAR or SequenceFiles, or a URL; - is standard input", "", true},
       kTarget};
   all.insert(all.end(), own.begin(), own.end());
   all.insert(
@@ -117,8 +164,9 @@ std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
        kExclude,
        kExcludeFrom,
        kOneFileSystem,
-       {kOption, "--jobs", "read N files at once (1, or 48 while the source is slow)", "N"},
-       {kFlag, "--as-directory", "take a HAR or a folder of SequenceFiles as plain files"},
+       {kOption, "--jobs", "read N files at once (1, or 48 while the source is slow; 32 at a URL)",
+        "N"},
+       kAsDirectory,
        {kOption, "--names-from", "convert the names in a zip or tar from this to UTF-8", "CHARSET"},
        {kOption, "--max-expansion",
         "refuse an archive that unpacks to over N times its size (500; 0 for any)", "N"},
@@ -132,53 +180,54 @@ std::vector<Parameter> source_parameters(const std::vector<Parameter>& own) {
 
 Result<int> check_source(const Arguments& typed, Console& console, const Runner& run) {
   Arguments arguments = TRY(with_target_resolved(typed));
-  std::string source = arguments.get("SOURCE");
   const ArchiveOptions limits = TRY(archive_options(arguments, console));
   TRY(jobs_from(arguments));
   if (arguments.has("--retry")) TRY(read_failure_list(arguments.get("--retry")));
   TRY(path_in_tree(arguments.get("--into")));
-  struct stat status {};
-  if (source != "-" && stat(source.c_str(), &status) != 0) return fail_errno("read", source);
-  // A name like /dev/fd/63 means nothing to a daemon.
-  bool plain = false;
-  if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) {
-    source = TRY(canonical_path(source));
-    TRY(check_apart(source, TRY(store_of(arguments.get(kTarget.name)))));
-    plain = (S_ISDIR(status.st_mode) && arguments.has("--as-directory")) ||
-            !TRY(open_archive(source, limits));
-  } else if (source != "-") {
-    const Descriptor pipe(open(source.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!pipe || dup2(pipe.get(), console.input()) < 0) return fail_errno("read", source);
-    source = '-';
-  }
-  if (arguments.has(kRemoveSource.name) && !plain) {
+  const bool at_url = is_url(arguments.get("SOURCE"));
+  const CheckedSource source = TRY(at_url ? check_url_source(arguments, limits)
+                                          : check_local_source(arguments, limits, console));
+  if (arguments.has(kRemoveSource.name) && !source.plain) {
     return fail(
         kWrongUsage,
         "--remove-source is for a plain directory; delete an archive yourself once it is verified");
   }
-  if (arguments.has("--names-from") && S_ISDIR(status.st_mode)) {
+  if (arguments.has("--names-from") && source.is_directory) {
     return fail(kWrongUsage, "--names-from is for a zip or a tar, not for a directory");
   }
-  arguments.given.push_back({"SOURCE", source});
+  arguments.given.push_back({"SOURCE", source.name});
+  if (at_url) arguments.given.push_back({std::string(kPlaceArgument), TRY(place_of(source.name))});
   return run(arguments, console);
 }
 
-Result<OpenSource> open_source(const Session& session) {
+void OpenSource::sum_up(Console& console, Json& json) const {
+  unmatched->warn(console);
+  if (remote != nullptr) report_notes(*remote, console, json);
+}
+
+Result<OpenSource> open_source(const Session& session, WillRead will_read) {
   const Arguments& arguments = session.arguments;
   const std::string path = arguments.get("SOURCE");
   const ArchiveOptions limits = TRY(archive_options(arguments, session.console));
   const auto unmatched = watch_patterns(arguments);
   Accepts accepts = TRY(filter_from(arguments, unmatched));
+  const size_t jobs = TRY(jobs_from(arguments));
+  // Also with --remove-source: what is left of a directory may come to look like an archive.
+  const bool as_directory = arguments.has(kAsDirectory.name) || arguments.has(kRemoveSource.name);
+  if (is_url(path)) {
+    TRY(check_same_server(arguments));
+    UrlSource opened = TRY(open_url_source(path, {jobs, as_directory, limits, session.volume.url(),
+                                                  std::move(accepts), std::move(will_read)}));
+    return OpenSource{std::move(opened.source), unmatched, opened.loose, opened.loose};
+  }
   std::unique_ptr<Source> archive;
   if (path == "-") {
     archive = TRY(open_archive(session.console.input(), "standard input", limits));
-  } else if (!arguments.has("--as-directory") && !arguments.has(kRemoveSource.name)) {
-    // Not with --remove-source: what is left of a directory may come to look like an archive.
+  } else if (!as_directory) {
     archive = TRY(open_archive(path, limits));
   }
   if (archive) return OpenSource{filtered(std::move(archive), accepts), unmatched};
 
-  const size_t jobs = TRY(jobs_from(arguments));
   const WalkOptions options{.accepts = std::move(accepts),
                             .one_file_system = arguments.has(kOneFileSystem.name),
                             .shunned = own_directories(session.volume.directory().path()),

@@ -2,7 +2,7 @@
 
 // What import and verify share: their SOURCE.
 
-#include "packer/interchange/directory_source.h"
+#include "packer/fetching/remote_source.h"
 #include "tools/commands/support/failure_list.h"
 #include "tools/commands/support/patterns.h"
 
@@ -10,6 +10,8 @@ namespace packfs {
 
 inline const Parameter kOneFileSystem{Parameter::Kind::kFlag, "--one-file-system",
                                       "do not enter other filesystems"};
+inline const Parameter kAsDirectory{Parameter::Kind::kFlag, "--as-directory",
+                                    "take a HAR or a folder of SequenceFiles as plain files"};
 inline const Parameter kRemoveSource{Parameter::Kind::kFlag, "--remove-source",
                                      "delete each source file once its copy is verified"};
 
@@ -23,10 +25,14 @@ Result<int> check_source(const Arguments& typed, Console& console, const Runner&
 struct OpenSource {
   std::unique_ptr<Source> source;
   std::shared_ptr<UnmatchedPatterns> unmatched;  // complete once the source has ended
-  DirectorySource* directory = nullptr;          // null for an archive
+  RemovableSource* directory = nullptr;          // null for an archive
+  const RemoteSource* remote = nullptr;          // the same, if it is at a URL
+
+  // Tells the user what only the whole source shows.
+  void sum_up(Console& console, Json& json) const;
 };
 // Leaves out what the options exclude, and the store and its mount wherever they lie in it.
-Result<OpenSource> open_source(const Session& session);
+Result<OpenSource> open_source(const Session& session, WillRead will_read);
 
 // Reports what was done, even if `outcome` cut it short. Returns the exit status.
 Result<int> report_transfer(Session& session, FailureList& failures, const Status& outcome,

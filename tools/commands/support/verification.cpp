@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "packer/transfer/read_forecast.h"
 #include "packer/transfer/verify.h"
 
 namespace packfs {
@@ -45,6 +46,10 @@ class DifferenceTeller {
 };
 
 }  // namespace
+
+Result<OpenSource> open_source_to_verify(const Session& session) {
+  return open_source(session, read_by_verify(session.volume, TRY(session.path("--into"))));
+}
 
 Status verify_source(Session& session, const OpenSource& opened, FailureList& failures, Json& json,
                      std::string& text) {
