@@ -229,6 +229,24 @@ std::string printable(std::string_view bytes) {
   return text;
 }
 
+std::string to_hex(std::string_view bytes) {
+  std::string digits;
+  for (const char byte : bytes) digits += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  return digits;
+}
+
+Result<std::string> from_hex(std::string_view digits) {
+  std::string bytes;
+  for (size_t at = 0; at < digits.size(); at += 2) {
+    const auto byte = parse_number(digits.substr(at, 2), 16);
+    if (!byte || at + 1 == digits.size())
+      return fail(EINVAL, "'{}' is not pairs of hexadecimal digits",
+                  printable(digits.substr(0, 80)));
+    bytes += static_cast<char>(*byte);
+  }
+  return bytes;
+}
+
 std::string suggestion(std::string_view typed, const std::vector<std::string_view>& names) {
   const auto distance = [&](std::string_view name) { return edit_distance(typed, name); };
   const auto best = std::ranges::min_element(names, {}, distance);

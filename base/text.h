@@ -47,6 +47,10 @@ bool is_utf8(std::string_view bytes);
 // Safe for a terminal: backslashes, control characters and stray bytes become escapes.
 std::string printable(std::string_view bytes);
 
+// Two small hexadecimal digits for each byte, and back.
+std::string to_hex(std::string_view bytes);
+Result<std::string> from_hex(std::string_view digits);
+
 // "; did you mean 'NAME'?" if one of `names` is close to `typed`, else "".
 std::string suggestion(std::string_view typed, const std::vector<std::string_view>& names);
 

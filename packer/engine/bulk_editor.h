@@ -23,10 +23,23 @@ class BulkEditor {
   // That may add whole files too.
   Status commit(CommitKind kind, const Edit& edit, const Committer::Build& add_contents = {});
 
+  // One such commit of any size, in bounded memory. `steps` calls its argument for each part of it,
+  // and stops at the first failure.
+  using Step = std::function<Status(const Edit&, const Committer::Build& add_contents)>;
+  Status commit_in_steps(CommitKind kind, const StoreDirectory& directory,
+                         const std::function<Status(const Step&)>& steps);
+
   // Set it before any other thread uses the volume. It is called while writers run again.
   void set_invalidator(Invalidator invalidator) { invalidator_ = std::move(invalidator); }
 
  private:
+  using Keys = std::vector<std::string>;
+
+  // Returns the keys that a cache of the tree up to the inode `first_new` must forget.
+  Result<Keys> build(CommitBuilder& commit, Time time, Ino first_new, const Edit& edit,
+                     const Committer::Build& add_contents);
+  void invalidate(const Keys& stale_keys);
+
   const Committer::Parts parts_;
   Committer& committer_;
   Invalidator invalidator_ = [](Ino, std::string_view) {};

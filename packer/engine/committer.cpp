@@ -4,6 +4,7 @@
 #include "packer/engine/commit/feed_writer.h"
 #include "packer/engine/commit/leaf_writer.h"
 #include "packer/engine/commit/sealer.h"
+#include "packer/engine/commit/stepwise_commit.h"
 
 namespace packfs {
 
@@ -80,11 +81,16 @@ Status Committer::seal_cut(const TreeWriter::Cut& cut) {
   return publish(commit);
 }
 
-Status Committer::publish(CommitBuilder& commit) {
+Result<Pins::Pin> Committer::finish(CommitBuilder& commit) {
   const Settings settings = parts_.settings.configured();
   TRY(commit.finish(settings.keeps_history() || !history_hold_.expired()));
   const WrittenLeaves leaves = TRY(write_leaves(parts_.committed, commit, settings));
   TRY(store_feed(commit, leaves.fed_slots));
+  return leaves.pin;
+}
+
+Status Committer::publish(CommitBuilder& commit) {
+  const Pins::Pin leaf_object = TRY(finish(commit));
   return parts_.committed.publish(commit);
 }
 
@@ -119,21 +125,41 @@ Status Committer::commit(CommitKind kind, const Build& build) {
   });
 }
 
-Status Committer::commit_exclusively(CommitKind kind, const Build& build) {
+Status Committer::exclusively(const std::function<Status(bool& publishes)>& work) {
   const std::lock_guard lock(mutex_);
   TRY(seal_locked());  // most of it, while writers still run
   const auto paused = parts_.writer.pause();
   TRY(seal_locked());
-  Status published;
-  {
+  bool publishes = false;
+  Status outcome = work(publishes);
+  if (publishes) {
+    parts_.writer.set_in_doubt(true);
+    log_failure(move_to_last_commit());
+  }
+  return outcome;
+}
+
+Status Committer::commit_exclusively(CommitKind kind, const Build& build) {
+  return exclusively([&](bool& publishes) -> Status {
     CommitBuilder commit(parts_.committed.state(), kind, parts_.clock());
     TRY(build(commit));
-    if (commit.is_empty()) return {};
-    published = publish(commit);
-  }
-  parts_.writer.set_in_doubt(true);
-  log_failure(move_to_last_commit());
-  return published;
+    publishes = !commit.is_empty();
+    return publishes ? publish(commit) : Status();
+  });
+}
+
+Status Committer::commit_in_steps(CommitKind kind, const StoreDirectory& directory,
+                                  const Steps& steps) {
+  return exclusively([&](bool& publishes) -> Status {
+    StepwiseCommit commit(parts_.committed, directory, kind, parts_.clock());
+    TRY(steps([&](const Build& build) -> Status {
+      CommitBuilder step = commit.next_step();
+      TRY(build(step));
+      return step.is_empty() ? Status() : commit.add(step, TRY(finish(step)));
+    }));
+    publishes = !commit.is_empty();
+    return publishes ? commit.publish() : Status();
+  });
 }
 
 std::shared_ptr<void> Committer::hold_history() {

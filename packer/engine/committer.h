@@ -47,6 +47,10 @@ class Committer {
   Status commit(CommitKind kind, const Build& build);
   // The same for work that does change the tree. It seals first, and other writers wait meanwhile.
   Status commit_exclusively(CommitKind kind, const Build& build);
+  // The same for one commit of any size. `steps` calls its argument for each part of the work,
+  // which sees the parts before it, and stops at the first failure.
+  using Steps = std::function<Status(const std::function<Status(const Build&)>& step)>;
+  Status commit_in_steps(CommitKind kind, const StoreDirectory& directory, const Steps& steps);
   // Runs `work` while no commit is under way, moves to the state that it leaves, and deletes the
   // containers that are free to go.
   Status between_commits(const std::function<Status(CommittedState&)>& work);
@@ -57,7 +61,10 @@ class Committer {
  private:
   Status seal_locked();
   Status seal_cut(const TreeWriter::Cut& cut);
+  Result<Pins::Pin> finish(CommitBuilder& commit);
   Status publish(CommitBuilder& commit);
+  // Runs `work` on a sealed tree while other writers wait. It says whether it tries to publish.
+  Status exclusively(const std::function<Status(bool& publishes)>& work);
   Status move_to_last_commit();
 
   const Parts parts_;

@@ -104,11 +104,12 @@ void TreeWriter::release(Ino ino, uint64_t count) {
   if (!reclaimed && !is_plain(reclaimed.error())) log_warning(reclaimed.error().message);
 }
 
-Status TreeWriter::reclaim_orphans() {
+Status TreeWriter::reclaim_orphans(const std::function<Status()>& after_each) {
   for (const Ino ino : TRY(live_.view().tree().orphans())) {
     if (live_.references().keeps(ino)) continue;
     const auto reclaimed = append(change::Reclaim{ino}, {}, false);
     if (!reclaimed.failed_with(ENOENT)) TRY(reclaimed);  // a release may have come first
+    if (after_each) TRY(after_each());
   }
   return {};
 }

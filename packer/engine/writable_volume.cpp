@@ -32,7 +32,7 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(
   const StoreDirectory directory = backend->directory();
   Loaded loaded = TRY(Loaded::read_settings(std::move(backend), options.overrides));
   // This makes a killed writer's last commit durable, before the index or the log relies on it.
-  TRY(loaded.objects->remove_unfinished(run_format::kFolder));
+  TRY(loaded.objects->remove_unfinished(run_format::kFolder, any_upload));
   TRY(loaded.open_timeline());
   TRY(loaded.committed->open_index());
   const Head head = loaded.committed->state()->head();

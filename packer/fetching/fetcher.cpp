@@ -8,7 +8,8 @@ namespace packfs {
 Result<std::shared_ptr<Fetcher>> Fetcher::connect(const std::string& url, FetchOptions options) {
   raise_descriptor_limit();  // each job takes several
   std::shared_ptr<Fetcher> fetcher(new Fetcher(std::move(options)));
-  fetcher->tree_ = TRY(connect_to_tree(url, {.stop = fetcher->stop_.get_token()}));
+  fetcher->tree_ =
+      TRY(connect_to_tree(url, {.stop = fetcher->stop_.get_token()}, fetcher->options_.range));
   return fetcher;
 }
 
@@ -50,6 +51,10 @@ void Fetcher::work(const std::stop_token& stop) {
 
 Task<RemotePage> Fetcher::list(const std::string& folder, const std::string& cursor) {
   return start<RemotePage>(urgent_, [=, this] { return tree_->list(folder, cursor); });
+}
+
+Task<RemotePage> Fetcher::list_level(const std::string& folder, const std::string& cursor) {
+  return start<RemotePage>(urgent_, [=, this] { return tree_->list_level(folder, cursor); });
 }
 
 Task<std::string> Fetcher::read(const RemoteEntry& file, uint64_t offset, size_t count) {

@@ -23,6 +23,7 @@ struct FetchOptions {
   size_t jobs = 32;  // how many requests may be under way
   // Asked before a wait and during it, which then fails with ECANCELED.
   std::function<bool()> interrupted;
+  PathRange range;
 };
 
 // A request that is queued, under way or done. One that is dropped in the queue is never sent.
@@ -43,6 +44,7 @@ class Fetcher {
 
   // As in RemoteTree. Reads are sent in order, and the others go before them.
   Task<RemotePage> list(const std::string& folder, const std::string& cursor);
+  Task<RemotePage> list_level(const std::string& folder, const std::string& cursor);
   Task<std::string> read(const RemoteEntry& file, uint64_t offset, size_t count);
   Task<void> remove(const RemoteEntry& entry);
 

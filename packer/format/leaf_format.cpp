@@ -117,6 +117,23 @@ Result<LeafFiles> decode_leaf(std::string_view bytes, LeafFiles files) {
   return files;
 }
 
+Result<std::string> encode_leaf_and_check(std::span<const LeafFile> files) {
+  std::string bytes = TRY(encode_leaf(files));
+  if (!std::ranges::equal(TRY(decode_leaf(bytes)), files))
+    return fail(EIO, "a leaf does not read back as it was written");
+  return bytes;
+}
+
+void LeafStamp::apply(std::span<LeafFile> files, Cookie first) const {
+  for (LeafFile& file : files) {
+    file.ino = file.cookie = first++;
+    file.content += content_shift;
+    file.named = file.changed = commit;
+    file.ctime = time;
+    file.arrived_seconds = time.seconds;
+  }
+}
+
 uint64_t LeafRecord::count(Fate wanted) const {
   if (fates.empty()) return wanted == kLive ? files : 0;
   return std::ranges::count(fates, wanted);

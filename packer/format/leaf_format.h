@@ -38,13 +38,33 @@ struct LeafFile {
 using LeafFiles = std::vector<LeafFile>;
 
 Result<std::string> encode_leaf(std::span<const LeafFile> files);
+// The same, and it makes sure that the leaf reads back.
+Result<std::string> encode_leaf_and_check(std::span<const LeafFile> files);
 // Fails with kDamaged. It reuses the memory of `files`.
 Result<LeafFiles> decode_leaf(std::string_view bytes, LeafFiles files = {});
+
+// How many of `left` files the next leaf takes: they are shared evenly, so that the last is not
+// thin.
+inline uint64_t files_for_next_leaf(uint64_t left, uint64_t most) {
+  const uint64_t leaves = (left + most - 1) / most;
+  return (left + leaves - 1) / leaves;
+}
 
 // What has become of a file in a leaf: one of these two, or the commit that moved it to history.
 using Fate = uint64_t;
 inline constexpr Fate kLive = 0;
 inline constexpr Fate kGone = 1;  // or it is rows now
+
+// What a leaf that was written ahead of its commit, by a task of a job, could not know.
+struct LeafStamp {
+  CommitNumber commit = 0;
+  Time time;
+  uint64_t content_shift = 0;
+  PACKFS_FIELDS(commit, time, content_shift)
+
+  // Completes the files of such a leaf, and numbers them from `first` on.
+  void apply(std::span<LeafFile> files, Cookie first) const;
+};
 
 // Where a leaf is, and what has become of its files. A leaf that is written anew because contents
 // have moved keeps its id, and each file keeps its index.
@@ -61,10 +81,13 @@ struct LeafRecord {
   uint64_t hash = 0;
   CommitNumber fed = 0;     // the commit whose feed refers to it, if any
   std::vector<Fate> fates;  // empty while all are live
+  std::optional<LeafStamp> stamp;
   PACKFS_FIELDS(id, directory, first_cookie, last_cookie, files, generation, object_number, offset,
-                stored_bytes, hash, fed, fates)
+                stored_bytes, hash, fed, fates, stamp)
 
   ContainerId object() const { return object_number | kHoldsLeaves; }
+  // None of its files was born later.
+  CommitNumber latest_birth() const { return stamp ? stamp->commit : generation; }
   Fate fate(size_t index) const { return index < fates.size() ? fates[index] : kLive; }
   uint64_t count(Fate wanted) const;
   // Those that are live or in history. A leaf with none is kept only for the feed.

@@ -244,8 +244,8 @@ class CachedStore final : public ObjectStore {
     return removed;
   }
 
-  Status remove_unfinished(const std::string& folder) override {
-    return cache_->remote->remove_unfinished(folder);
+  Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override {
+    return cache_->remote->remove_unfinished(folder, chooses);
   }
 
  private:

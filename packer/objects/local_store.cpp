@@ -78,13 +78,14 @@ Status LocalStore::remove(const std::string& name) {
 }
 
 // A killed writer may have named an object or the folder itself without a sync, hence these.
-Status LocalStore::remove_unfinished(const std::string& folder) {
+Status LocalStore::remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) {
   const auto entries = disk_.list(path(folder));
   if (entries.failed_with(ENOENT)) return {};
   // Behind a link there may be files of others. Our objects' names start with ten digits.
   const bool shared = disk_.is_link(path(folder));
   for (const DirectoryEntry& entry : TRY(entries)) {
-    if (entry.name.ends_with(kUnfinished) && (!shared || parse_number(entry.name.substr(0, 10))))
+    if (entry.name.ends_with(kUnfinished) && chooses(entry.name) &&
+        (!shared || parse_number(entry.name.substr(0, 10))))
       TRY(disk_.remove(path(folder + "/" + entry.name)));
   }
   TRY(disk_.sync_directory(path(folder)));

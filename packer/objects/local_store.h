@@ -13,7 +13,7 @@ class LocalStore final : public ObjectStore {
   Result<std::shared_ptr<const Readable>> open(const std::string& name) override;
   Result<std::vector<DirectoryEntry>> list(const std::string& folder) override;
   Status remove(const std::string& name) override;
-  Status remove_unfinished(const std::string& folder) override;
+  Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override;
 
  private:
   std::string path(const std::string& name) const { return directory_ + "/" + name; }

@@ -2,6 +2,7 @@
 
 // Where containers and the timeline live: immutable objects named FOLDER/NAME. Thread-safe.
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -24,6 +25,10 @@ class Upload {
   virtual Status finish() = 0;
 };
 
+// It is given the object's name without the folder, to which a dot and more may have been added.
+using ChoosesUpload = std::function<bool(std::string_view name)>;
+inline bool any_upload(std::string_view /*name*/) { return true; }
+
 class ObjectStore {
  public:
   virtual ~ObjectStore() = default;
@@ -39,8 +44,9 @@ class ObjectStore {
   virtual Result<std::vector<DirectoryEntry>> list(const std::string& folder) = 0;
   // Durable. Succeeds if there is no such object.
   virtual Status remove(const std::string& name) = 0;
-  // Removes what crashes left of uploads. None may be under way in `folder`.
-  virtual Status remove_unfinished(const std::string& folder) = 0;
+  // Removes what crashes left of the uploads in `folder` that are chosen. None of those may be
+  // under way.
+  virtual Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) = 0;
 };
 
 Status put_object(ObjectStore& store, const std::string& name, std::string_view bytes);

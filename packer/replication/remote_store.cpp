@@ -243,8 +243,8 @@ Status RemoteObjects::remove(const std::string& name) {
   return cached_->remove(in_epoch(epoch_, name));
 }
 
-Status RemoteObjects::remove_unfinished(const std::string& folder) {
-  return direct_->remove_unfinished(in_epoch(epoch_, folder));
+Status RemoteObjects::remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) {
+  return direct_->remove_unfinished(in_epoch(epoch_, folder), chooses);
 }
 
 }  // namespace packfs

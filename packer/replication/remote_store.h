@@ -94,7 +94,7 @@ class RemoteObjects final : public ObjectStore {
   Result<std::shared_ptr<const Readable>> open_uncached(const std::string& name) override;
   Result<std::vector<DirectoryEntry>> list(const std::string& folder) override;
   Status remove(const std::string& name) override;
-  Status remove_unfinished(const std::string& folder) override;
+  Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override;
 
  private:
   const RemoteStore remote_;

@@ -1,9 +1,7 @@
 #include "packer/replication/staged_store.h"
 
-#include <set>
-
 #include "base/logging.h"
-#include "packer/engine/storage/object_listing.h"
+#include "packer/engine/storage/container_check.h"
 #include "packer/format/container_format.h"
 
 namespace packfs {
@@ -91,7 +89,7 @@ Status StagedStore::remove(const std::string& name) {
   const std::lock_guard lock(mutex_);
   open_.erase(name);
   sent_.erase(name);
-  doomed_[name] = std::chrono::steady_clock::now();
+  doomed_.emplace(name, std::chrono::steady_clock::now());
   return {};
 }
 
@@ -108,15 +106,25 @@ Status StagedStore::mark_sent(const Container& container) {
   return {};
 }
 
+Status StagedStore::adopt(const Container& object) {
+  const std::string name = container_format::object_name(object);
+  if (was_sent(name)) return {};
+  if (is_leaf_object(name)) {
+    TRY(copy_object(*TRY(remote_->open_uncached(name)), local_, name));
+    TRY(check_container(local_, object, /*data=*/true));
+  }
+  return mark_sent(object);
+}
+
 bool StagedStore::was_sent(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   return sent_.contains(name);
 }
 
-Status StagedStore::doom_leftovers() {
-  std::set<std::string> leftovers;
+Status StagedStore::doom_leftovers(const RunningJobs& jobs) {
+  std::map<std::string, ContainerId> leftovers;
   for (const auto& [name, bytes] : TRY(list_objects(*remote_)))
-    leftovers.insert(container_format::object_name(name));
+    leftovers[container_format::object_name(name)] = name.id;
   const std::lock_guard lock(mutex_);
   for (const auto& [name, size] : sent_) {
     if (leftovers.erase(name) > 0) continue;
@@ -124,8 +132,8 @@ Status StagedStore::doom_leftovers() {
     log_error(name + " is missing from the store; run 'packfs check'");
     return {};
   }
-  for (const std::string& name : leftovers) {
-    if (local_.open(name).failed_with(ENOENT))
+  for (const auto& [name, id] : leftovers) {
+    if (!jobs.own(id) && local_.open(name).failed_with(ENOENT))
       doomed_.emplace(name, std::chrono::steady_clock::now());
   }
   return {};

@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "index/tree/commit_records.h"
+#include "packer/engine/storage/object_listing.h"
 #include "packer/objects/local_store.h"
 
 namespace packfs {
@@ -28,8 +28,8 @@ class StagedStore final : public ObjectStore {
   Result<std::vector<DirectoryEntry>> list(const std::string& folder) override;
   // A container is only doomed at the remote store, whose last commit may still need it.
   Status remove(const std::string& name) override;
-  Status remove_unfinished(const std::string& folder) override {
-    return local_.remove_unfinished(folder);
+  Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override {
+    return local_.remove_unfinished(folder, chooses);
   }
 
   ObjectStore& local() { return local_; }
@@ -38,9 +38,11 @@ class StagedStore final : public ObjectStore {
   // Lets a container go from the state directory, if it is there: a commit at the remote store has
   // it.
   Status mark_sent(const Container& container);
+  // Takes on an object that a task has written to the remote store, ahead of its commit.
+  Status adopt(const Container& object);
   bool was_sent(const std::string& name) const;
   // Dooms what the remote store has and nothing here knows, unless it lacks one that was sent.
-  Status doom_leftovers();
+  Status doom_leftovers(const RunningJobs& jobs);
   std::vector<std::string> doomed_by(Moment moment) const;
   Status remove_doomed(const std::string& name);
 

@@ -31,12 +31,11 @@ Status Uploader::survey(const Timeline& timeline) {
     return fail(kFenced, "{} has commits that {} lacks; is that an old copy of a state directory?",
                 backend_.remote().url(), backend_.directory().path());
   }
+  const RunningJobs jobs = TRY(RunningJobs::in(remote));
   // Servers may let a writer do all but this.
-  for (const std::string& folder :
-       {container_format::kFolder, container_format::kLeafFolder, run_format::kFolder}) {
-    log_failure(remote.remove_unfinished(folder));
-  }
-  return backend_.objects().doom_leftovers();
+  log_failure(remove_unfinished_objects(remote, jobs));
+  log_failure(remote.remove_unfinished(run_format::kFolder, any_upload));
+  return backend_.objects().doom_leftovers(jobs);
 }
 
 Status Uploader::send_settings() {

@@ -82,8 +82,8 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
   own.sent_commit = head.commit.number;
   // A copy that was interrupted leaves containers with ids that no commit has taken.
   for (const auto& [name, bytes] : TRY(list_objects(store))) {
-    if (const uint64_t number = name.id & ~kHoldsLeaves; number >= head.next_container)
-      own.record.first_id = std::max(own.record.first_id, number + 1);
+    if (counter_after(name.id) > head.next_container)
+      own.record.first_id = std::max(own.record.first_id, counter_after(name.id));
   }
   if (takes_over) store.set_epoch(own.record.number);
   if (takes_over || head.commit.number == 0) {

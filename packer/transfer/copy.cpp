@@ -30,8 +30,8 @@ class Copier {
   Status run(Volume& source) {
     const State::Pointer state = source.committed().state();
     const auto held = TRY(containers_held(state->timeline()));
-    TRY(remove_unfinished_objects(store_));
-    TRY(store_.remove_unfinished(run_format::kFolder));
+    TRY(remove_unfinished_objects(store_, {}));
+    TRY(store_.remove_unfinished(run_format::kFolder, any_upload));
 
     std::map<std::string, uint64_t> others;
     for (const auto& [name, bytes] : TRY(list_objects(store_)))

@@ -31,11 +31,13 @@ struct Incoming {
 
 class Importer {
  public:
-  Importer(WritableVolume& volume, Source& source, const ImportOptions& options,
-           const Progress& progress, const Complaint& complain, ImportReport& report)
+  Importer(Volume& volume, Source& source, const ImportOptions& options,
+           const BatchReceiver& receiver, const Progress& progress, const Complaint& complain,
+           ImportReport& report)
       : volume_(volume),
         source_(source),
         options_(options),
+        receiver_(receiver),
         progress_(progress),
         complain_(complain),
         report_(report),
@@ -146,7 +148,7 @@ class Importer {
       const bool same =
           TRY(differing_attribute(volume_.reader().view().tree(), item, present)).empty();
 
-      if (same) {
+      if (same && !(directories && options_.shared)) {
         if (options_.proof == Proof::kSizeAndTime) seen_bytes_ += item.size;
         taken_.add(present.ino);
         if (!directories) ++report_.unchanged;
@@ -159,7 +161,7 @@ class Importer {
       }
     }
     if (directories || unreadable_) return directories;
-    const auto takes = takes_name(item, present, options_.existing, taken_);
+    const auto takes = takes_name(item, present, options_, taken_);
     if (!takes) unreadable_ = takes.error();
     if (takes && !*takes) {
       ++report_.skipped;
@@ -275,8 +277,7 @@ class Importer {
     }
     if (!all) return {};
     TRY(wait_for_placing());
-    if (!interrupted_)
-      TRY(volume_.replication().wait_if_far_behind([&](auto...) { return tell_progress(); }));
+    if (!interrupted_) TRY(receiver_.prepare([&](auto...) { return tell_progress(); }));
     packer_.redate(pack_options());
     Batch ready{std::exchange(batch_.arrivals, {}), batch_.containers};
     std::erase_if(batch_.containers,
@@ -286,9 +287,7 @@ class Importer {
       const Progress progress = [&](auto...) -> Status {
         return interrupted_ ? fail(ECANCELED, "interrupted; the store is sound") : Status();
       };
-      const auto lock = TRY(volume_.maintainer().take(progress));
-      TRY(place(volume_, std::exchange(batch, {}), options_, taken_, placed_));
-      return merge_timeline(volume_, progress);
+      return receiver_.receive(std::move(batch), taken_, placed_, progress);
     });
     return {};
   }
@@ -304,16 +303,15 @@ class Importer {
           &ImportReport::unchanged, &ImportReport::skipped, &ImportReport::bytes}) {
       report_.*field += placed.report.*field;
     }
-    const size_t prefix = options_.into.empty() ? 0 : options_.into.size() + 1;
-    for (const auto& [path, cause] : placed.failures) {
-      TRY(note_failure(path.substr(std::min(prefix, path.size())), cause));
-    }
+    for (const auto& [path, cause] : placed.failures)
+      TRY(note_failure(path_in_source(path, options_), cause));
     return done;
   }
 
-  WritableVolume& volume_;
+  Volume& volume_;
   Source& source_;
   const ImportOptions& options_;
+  const BatchReceiver& receiver_;
   const Progress& progress_;
   const Complaint& complain_;
   ImportReport& report_;
@@ -345,9 +343,25 @@ class Importer {
 
 }  // namespace
 
+Status pack_source(Volume& volume, Source& source, const ImportOptions& options,
+                   const BatchReceiver& receiver, const Progress& progress,
+                   const Complaint& complain, ImportReport& report) {
+  return Importer(volume, source, options, receiver, progress, complain, report).run();
+}
+
 Status import_tree(WritableVolume& volume, Source& source, const ImportOptions& options,
                    const Progress& progress, const Complaint& complain, ImportReport& report) {
-  return Importer(volume, source, options, progress, complain, report).run();
+  const BulkEditor::Step commit = [&](const auto& edit, const auto& add_contents) {
+    return volume.bulk_editor().commit(CommitKind::kImport, edit, add_contents);
+  };
+  const BatchReceiver committer{
+      [&](const Progress& waiting) { return volume.replication().wait_if_far_behind(waiting); },
+      [&](Batch batch, InodeSet& taken, Placed& placed, const Progress& going_on) -> Status {
+        const auto lock = TRY(volume.maintainer().take(going_on));
+        TRY(place(volume, commit, std::exchange(batch, {}), options, taken, placed));
+        return merge_timeline(volume, going_on);
+      }};
+  return pack_source(volume, source, options, committer, progress, complain, report);
 }
 
 }  // namespace packfs

@@ -26,6 +26,9 @@ struct ImportOptions {
   // Reads each new file back once it is committed, against the checksums of the source's bytes.
   bool read_back = false;
   unsigned threads = 1;
+  // Other processes pack other shares of the source, and yet another places them all. So the last
+  // of a repeated name cannot win, and every directory arrives, so that it keeps its time.
+  bool shared = false;
 };
 
 // Directories count in `directories` and `failed` alone.
@@ -49,6 +52,23 @@ inline uint64_t expected_total(const Source& source, uint64_t so_far) {
   return static_cast<uint64_t>(static_cast<double>(so_far) * static_cast<double>(at.total) /
                                static_cast<double>(at.done + 1));
 }
+
+struct Batch;
+struct Placed;
+class InodeSet;
+
+// Where an import's packed files go, a container's worth at a time.
+struct BatchReceiver {
+  // Runs before each batch, on the caller's thread, and may wait.
+  std::function<Status(const Progress&)> prepare;
+  // Runs on another thread, for one batch at a time, with the arguments of `place`.
+  std::function<Status(Batch, InodeSet& taken, Placed&, const Progress&)> receive;
+};
+
+// Packs what the tree of `volume` lacks of a source into containers in its store.
+Status pack_source(Volume& volume, Source& source, const ImportOptions& options,
+                   const BatchReceiver& receiver, const Progress& progress,
+                   const Complaint& complain, ImportReport& report);
 
 // Packs a source straight into containers, and commits them one by one beside other writers.
 // A file is in the tree whole or not at all. After an interruption or a failure of the source, what

@@ -21,31 +21,17 @@ auto fields_of(ArrivalType& arrival) {
                   item.device, item.target, item.link_to, arrival.extents, arrival.same_bytes_as);
 }
 
-struct Use {
-  const PackedContainer* container;
-  const PackedContent* packed;
-};
-
-// Ids rise from each content to the next, through all containers.
-Use find_content(const Batch& batch, ContentId id) {
-  const PackedContainer& container = **std::ranges::partition_point(
-      batch.containers, [&](const auto& each) { return each->record.last_content < id; });
-  // Mostly by one, so it is at most that far from either end.
-  const std::span all(container.contents);
-  const size_t first = all.size() - 1 - std::min<size_t>(all.back().id - id, all.size() - 1);
-  const auto near =
-      all.subspan(first, std::min<size_t>(id - all.front().id, all.size() - 1) + 1 - first);
-  return {&container, &*std::ranges::lower_bound(near, id, {}, &PackedContent::id)};
-}
+using Use = Batch::Use;
 
 // Puts arrivals into one commit.
 class ImportCommitter {
  public:
-  ImportCommitter(Overlay& overlay, Time time, Existing rule, InodeSet& taken, Placed& placed)
+  ImportCommitter(Overlay& overlay, Time time, const ImportOptions& options, InodeSet& taken,
+                  Placed& placed)
       : tree_(overlay),
         builder_(overlay, time),
         new_files_(overlay, time),
-        rule_(rule),
+        options_(options),
         taken_(taken),
         placed_(placed) {}
 
@@ -66,8 +52,7 @@ class ImportCommitter {
   // Returns false unless it is a plain file with a new name, which has become one of the new files.
   Result<bool> put_new_file(const Arrival& arrival, const Use& use) {
     const Item& item = arrival.item;
-    if (!S_ISREG(item.mode) || !item.xattrs.empty() || item.size != use.packed->content.size ||
-        !TRY(enter_directory(directory_of(item.path))))
+    if (!is_plain(item, *use.packed) || !TRY(enter_directory(directory_of(item.path))))
       return false;
     const auto ino = TRY(new_files_.add(directory_->ino, item, *use.packed));
     if (!ino) return false;
@@ -110,7 +95,7 @@ class ImportCommitter {
       if (arrival.same_bytes_as != 0 || (present.is_directory() && S_ISDIR(item.mode))) {
         return update(item, present);
       }
-      const auto takes = takes_name(item, present, rule_, taken_);
+      const auto takes = takes_name(item, present, options_, taken_);
       if (!takes) return refuse(item, takes.error().message);
       if (!*takes) return count(placed_.report.skipped);
     }
@@ -178,7 +163,8 @@ class ImportCommitter {
 
   Result<bool> update(const Item& item, const Inode& present) {
     if (present.is_directory() && !taken_.contains(present.ino) &&
-        (rule_ == Existing::kSkip || rule_ == Existing::kFail) && present.size > 0) {
+        (options_.existing == Existing::kSkip || options_.existing == Existing::kFail) &&
+        present.size > 0) {
       return false;
     }
     taken_.add(present.ino);
@@ -195,14 +181,14 @@ class ImportCommitter {
   TreeEditor tree_;
   TreeBuilder builder_;
   NewFiles new_files_;
-  const Existing rule_;
+  const ImportOptions& options_;
   InodeSet& taken_;
   Placed& placed_;
   std::optional<Inode> directory_;  // as it was when entered
   std::string directory_path_;
 };
 
-Status read_back(WritableVolume& volume, std::span<const Use> uses) {
+Status read_back(Volume& volume, std::span<const Use> uses) {
   const State::Pointer state = volume.state();
   ContentReader reader(volume.committed(), 8 * kMiB, /*decode_ahead=*/false);
   for (const Use& use : uses) {
@@ -230,21 +216,40 @@ Arrival Arrival::decode_from(Decoder& in) {
   return arrival;
 }
 
+// Ids rise from each content to the next, through all containers.
+Batch::Use Batch::find_content(ContentId id) const {
+  const PackedContainer& container = **std::ranges::partition_point(
+      containers, [&](const auto& each) { return each->record.last_content < id; });
+  // Mostly by one, so it is at most that far from either end.
+  const std::span all(container.contents);
+  const size_t first = all.size() - 1 - std::min<size_t>(all.back().id - id, all.size() - 1);
+  const auto near =
+      all.subspan(first, std::min<size_t>(id - all.front().id, all.size() - 1) + 1 - first);
+  return {&container, &*std::ranges::lower_bound(near, id, {}, &PackedContent::id)};
+}
+
 void InodeSet::add(Ino ino) {
   const std::lock_guard lock(mutex_);
-  pages_[ino / kPageInodes].set(ino % kPageInodes);
+  if (ino < all_from_) pages_[ino / kPageInodes].set(ino % kPageInodes);
+}
+
+void InodeSet::add_from(Ino first) {
+  const std::lock_guard lock(mutex_);
+  all_from_ = first;
 }
 
 bool InodeSet::contains(Ino ino) const {
   const std::lock_guard lock(mutex_);
   const auto page = pages_.find(ino / kPageInodes);
-  return page != pages_.end() && page->second.test(ino % kPageInodes);
+  return ino >= all_from_ || (page != pages_.end() && page->second.test(ino % kPageInodes));
 }
 
-Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
+Result<bool> takes_name(const Item& item, const Inode& present, const ImportOptions& options,
                         const InodeSet& taken) {
   // Of a name that the source repeats, the last wins.
   const bool repeated = present.links == 1 && taken.contains(present.ino);
+  if (repeated && options.shared) return fail(EEXIST, "it is given twice");
+  const Existing rule = options.existing;
   if (!repeated && rule == Existing::kFail)
     return fail(EEXIST, "the store has another by this name");
   if (!repeated && rule == Existing::kSkip) return false;
@@ -255,8 +260,8 @@ Result<bool> takes_name(const Item& item, const Inode& present, Existing rule,
   return true;
 }
 
-Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& options,
-             InodeSet& taken, Placed& placed) {
+Status place(Volume& volume, const BulkEditor::Step& commit, const Batch& batch,
+             const ImportOptions& options, InodeSet& taken, Placed& placed) {
   // Given up at the first item that needs one of them, so that such items do not cost a commit
   // each.
   bool by_new_files = volume.settings().makes_leaves();
@@ -265,7 +270,7 @@ Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& op
     std::vector<Use> uses, row_uses;
     std::vector<std::pair<Ino, LeafFile>> new_files;
     const auto edit = [&](Overlay& overlay, Time time) -> Status {
-      ImportCommitter committer(overlay, time, options.existing, taken, with_this_commit);
+      ImportCommitter committer(overlay, time, options, taken, with_this_commit);
       auto& files = committer.new_files().files();
       if (by_new_files) files.reserve(std::min(kNewFilesPerCommit, in.rest().size() / 32));
       while (!in.rest().empty() && overlay.memory_bytes() < kCommitMemoryBytes &&
@@ -278,7 +283,7 @@ Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& op
         }
         in = after;
         if (by_new_files && arrival.extents.size() == 1) {
-          const Use use = find_content(batch, arrival.extents[0].content);
+          const Use use = batch.find_content(arrival.extents[0].content);
           if (TRY(committer.put_new_file(arrival, use))) {
             uses.push_back(use);
             continue;
@@ -286,23 +291,23 @@ Status place(WritableVolume& volume, const Batch& batch, const ImportOptions& op
         }
         if (!TRY(committer.put(arrival))) continue;
         for (const Extent& extent : arrival.extents)
-          row_uses.push_back(uses.emplace_back(find_content(batch, extent.content)));
+          row_uses.push_back(uses.emplace_back(batch.find_content(extent.content)));
       }
       TRY(committer.leave_directory());
       new_files = std::move(files);
       return {};
     };
-    const auto add_contents = [&](CommitBuilder& commit) -> Status {
+    const auto add_contents = [&](CommitBuilder& builder) -> Status {
       const PackedContainer* last = nullptr;
       for (const Use& use : uses) {
-        if (std::exchange(last, use.container) != use.container) TRY(commit.add(last->record));
+        if (std::exchange(last, use.container) != use.container) TRY(builder.add(last->record));
       }
-      for (const Use& use : row_uses) commit.add(*use.packed);
+      for (const Use& use : row_uses) builder.add(*use.packed);
       for (auto& [directory, file] : std::exchange(new_files, {}))
-        commit.add(directory, std::move(file));
+        builder.add(directory, std::move(file));
       return {};
     };
-    TRY(volume.bulk_editor().commit(CommitKind::kImport, edit, add_contents));
+    TRY(commit(edit, add_contents));
     placed = std::move(with_this_commit);
     if (options.read_back) TRY(read_back(volume, uses));
   }

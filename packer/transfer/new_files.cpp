@@ -4,6 +4,20 @@
 
 namespace packfs {
 
+LeafFile leaf_file_of(const Item& item, const PackedContent& packed) {
+  return {.content = packed.id,
+          .name = std::string(base_name(item.path)),
+          .mode = item.mode,
+          .uid = item.uid,
+          .gid = item.gid,
+          .size = item.size,
+          .atime = item.atime,
+          .mtime = item.mtime,
+          .container = packed.content.container,
+          .offset = packed.content.offset,
+          .hash = packed.content.hash};
+}
+
 Result<std::optional<Ino>> NewFiles::add(Ino directory, const Item& item,
                                          const PackedContent& packed) {
   if (!directory_ || directory_->ino != directory) {
@@ -22,21 +36,10 @@ Result<std::optional<Ino>> NewFiles::add(Ino directory, const Item& item,
   ++directory_->size;
   directory_->mtime = directory_->ctime = time_;
   directory_->arrived_seconds = time_.seconds;
-  files_.emplace_back(directory, LeafFile{.ino = ino,
-                                          .cookie = ino,
-                                          .content = packed.id,
-                                          .name = std::string(name),
-                                          .mode = item.mode,
-                                          .uid = item.uid,
-                                          .gid = item.gid,
-                                          .size = item.size,
-                                          .atime = item.atime,
-                                          .mtime = item.mtime,
-                                          .ctime = time_,
-                                          .arrived_seconds = time_.seconds,
-                                          .container = packed.content.container,
-                                          .offset = packed.content.offset,
-                                          .hash = packed.content.hash});
+  LeafFile& file = files_.emplace_back(directory, leaf_file_of(item, packed)).second;
+  file.ino = file.cookie = ino;
+  file.ctime = time_;
+  file.arrived_seconds = time_.seconds;
   return std::optional(ino);
 }
 

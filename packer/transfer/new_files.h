@@ -9,6 +9,13 @@
 
 namespace packfs {
 
+// Whether a leaf can hold an item that has this one content.
+inline bool is_plain(const Item& item, const PackedContent& packed) {
+  return S_ISREG(item.mode) && item.xattrs.empty() && item.size == packed.content.size;
+}
+// Such an item, still without its numbers and the time of its commit.
+LeafFile leaf_file_of(const Item& item, const PackedContent& packed);
+
 // The quick way into the tree for plain files: they get their numbers here, and go to the commit
 // whole, with no rows. The tree does not show them meanwhile. Not thread-safe.
 class NewFiles {

@@ -22,8 +22,9 @@ WillRead forecast_by(Volume& volume, std::string into,
 
 WillRead read_by_import(Volume& volume, std::string into, Existing existing) {
   return forecast_by(volume, std::move(into), [existing](const Item& item, const auto& present) {
-    return !present || (!seems_same_file(item, *present) &&
-                        takes_name(item, *present, existing, InodeSet()).value_or(false));
+    return !present ||
+           (!seems_same_file(item, *present) &&
+            takes_name(item, *present, {.existing = existing}, InodeSet()).value_or(false));
   });
 }
 

@@ -38,9 +38,7 @@ Json& Json::flag(const std::string& name, bool value) {
 Json& Json::text(const std::string& name, std::string_view value) {
   (*value_)[name] = value;
   if (is_utf8(value)) return *this;
-  std::string hex;
-  for (const char byte : value) hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
-  (*value_)[name + "_hex"] = hex;
+  (*value_)[name + "_hex"] = to_hex(value);
   return *this;
 }
 

@@ -2,22 +2,11 @@
 
 #include "packer/transfer/read_forecast.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/support/import_report.h"
 #include "tools/commands/support/verification.h"
 
 namespace packfs {
 namespace {
-
-Result<Existing> rule_from(const Arguments& arguments) {
-  const std::vector<std::string_view> rules{"replace", "newer", "skip", "fail"};
-  if (!arguments.has("--existing")) return Existing::kReplace;
-  const std::string typed = lower_case(arguments.get("--existing"));
-  const auto rule = std::ranges::find(rules, typed);
-  if (rule == rules.end()) {
-    return fail(kWrongUsage, "--existing takes replace, newer, skip or fail{}",
-                suggestion(typed, rules));
-  }
-  return static_cast<Existing>(rule - rules.begin());
-}
 
 Result<int> run_import(Session& session) {
   const Arguments& arguments = session.arguments;
@@ -47,21 +36,8 @@ Result<int> run_import(Session& session) {
   if (outcome) opened.sum_up(session.console, json);
   opened = {};
 
-  json.number("created", done.created)
-      .number("replaced", done.replaced)
-      .number("updated", done.updated)
-      .number("unchanged", done.unchanged)
-      .number("skipped", done.skipped)
-      .number("directories", done.directories)
-      .number("bytes", done.bytes);
-  std::string text =
-      fmt::format("imported {} files ({})", done.created + done.replaced, format_size(done.bytes));
-  for (const auto& [count, what] : {std::pair(done.replaced, "of them replaced others"),
-                                    {done.updated, "got new attributes"},
-                                    {done.unchanged, "unchanged"},
-                                    {done.skipped, "skipped, as their names exist"}}) {
-    if (count > 0) text += fmt::format("; {} {}", count, what);
-  }
+  std::string text = describe_import(done, json);
+  json.number("directories", done.directories);
   text += options.read_back && outcome ? "; all were read back\n" : "\n";
   if (outcome && verifies && !options.read_back) {
     const auto again = open_source_to_verify(session);
@@ -79,17 +55,15 @@ Result<int> check_usage(const Arguments& arguments, Console& console, const Runn
 
 Command import_command() {
   using enum Parameter::Kind;
-  return {.name = "import",
-          .summary = "Pack a tree or an archive into a store; run again, it takes what changed",
-          .example = "packfs import /srv/old ./store --into old --archive --verify",
-          .parameters = source_parameters(
-              {{kFlag, "--archive", "compress with large frames and a high level"},
-               {kOption, "--existing",
-                "for names that the store has: replace (the default), newer, skip or fail", "RULE"},
-               {kFlag, "--verify", "read all back and compare it with SOURCE"}}),
-          .on_store = run_import,
-          .access = [](const Arguments&) { return Access::kCreate; },
-          .around = check_usage};
+  return {
+      .name = "import",
+      .summary = "Pack a tree or an archive into a store; run again, it takes what changed",
+      .example = "packfs import /srv/old ./store --into old --archive --verify",
+      .parameters = source_parameters(
+          {kArchive, kExisting, {kFlag, "--verify", "read all back and compare it with SOURCE"}}),
+      .on_store = run_import,
+      .access = [](const Arguments&) { return Access::kCreate; },
+      .around = check_usage};
 }
 
 }  // namespace packfs

@@ -102,14 +102,6 @@ Status add_tree(const Tree& tree, const PathFilter& filter, Locations& locations
   return TRY(visit(filter.below, {}, top)) ? tree.walk(top.ino, filter.below, visit) : Status();
 }
 
-// A state directory may have commits that other machines cannot read yet, so its URL is asked.
-Result<std::unique_ptr<Volume>> open_as_others_see_it(const std::string& store) {
-  const VolumeOptions options{.committed_only = true};
-  auto volume = TRY(open_reader(store, options));
-  if (volume->url().empty() || volume->url() == store) return volume;
-  return open_reader(volume->url(), options);
-}
-
 Result<int> run_locate(const Arguments& arguments, Console& console) {
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
   const auto volume = TRY(open_as_others_see_it(store));

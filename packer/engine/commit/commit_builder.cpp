@@ -106,7 +106,9 @@ Status CommitBuilder::finish_tree(bool keep_history) {
     if (old.empty() == value.empty() && unstamp(old).body == unstamp(value).body) return false;
 
     if (!old.empty()) {
-      const bool kept = keep_history || wanted.lower_bound(unstamp(old).born) != wanted.end();
+      // What an earlier step of this commit made was never part of a state.
+      const CommitNumber born = unstamp(old).born;
+      const bool kept = born < number && (keep_history || wanted.lower_bound(born) != wanted.end());
       if (kept) overlay_.put(keys::history(key, number), old);
       if (!keep_history) head_.oldest_state = number;
       TRY(refer(TRY(extent_in_record(key, old)).content, [&](Content& content) {

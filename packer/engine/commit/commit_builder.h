@@ -38,6 +38,10 @@ class CommitBuilder {
   void add(Ino directory, LeafFile file);
   const std::map<Ino, LeafFiles>& new_files() const { return new_files_; }
 
+  // Leaves that need not be written, if they turn out to hold a run of the new files. By the id of
+  // their first content.
+  std::map<ContentId, ReadyLeaf>& ready_leaves() { return ready_leaves_; }
+
   // For work on the leaves themselves, which is done after finish and before new files join them.
   using LeafEdit = std::function<Status(LeafEditor&)>;
   LeafEdit& leaf_edit() { return leaf_edit_; }
@@ -49,6 +53,8 @@ class CommitBuilder {
     std::vector<std::pair<Event, Ino>> events;
   };
   std::optional<Feed>& feed() { return feed_; }
+  // Set if this is one step of a StepwiseCommit: the blocks of feed that the steps have so far.
+  std::optional<uint64_t>& feed_blocks_of_steps() { return feed_blocks_of_steps_; }
 
   // Stamps the tree's new records, moves the old ones to history if `keep_history` or a snapshot
   // wants them, counts references, and retires the containers that nothing needs.
@@ -66,8 +72,10 @@ class CommitBuilder {
   Head head_;
   std::map<Ino, LeafFiles> new_files_;
   std::map<ContainerId, uint64_t> new_files_weight_;
+  std::map<ContentId, ReadyLeaf> ready_leaves_;
   LeafEdit leaf_edit_;
   std::optional<Feed> feed_;
+  std::optional<uint64_t> feed_blocks_of_steps_;
   std::vector<Container> retired_;
 };
 

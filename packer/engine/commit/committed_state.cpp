@@ -140,7 +140,8 @@ Result<std::shared_ptr<Index>> CommittedState::build_index(const Progress& progr
 
 Status CommittedState::find_leftovers() {
   const State::Pointer current = state();
-  TRY(remove_unfinished_objects(store_));
+  const RunningJobs jobs = TRY(RunningJobs::in(store_));
+  TRY(remove_unfinished_objects(store_, jobs));
   log_failure(current->timeline().remove_covered(store_));
 
   std::set<ContainerId> missing;
@@ -149,8 +150,8 @@ Status CommittedState::find_leftovers() {
   }
   std::vector<container_format::Name> leftovers;
   for (const auto& [name, bytes] : TRY(list_objects(store_))) {
-    next_container_ = std::max(next_container_.load(), (name.id & ~kHoldsLeaves) + 1);
-    if (missing.erase(name.id) == 0) leftovers.push_back(name);
+    next_container_ = std::max(next_container_.load(), counter_after(name.id));
+    if (missing.erase(name.id) == 0 && !jobs.own(name.id)) leftovers.push_back(name);
   }
   if (!missing.empty()) {
     // A repack's commit may have been lost, and then a seeming leftover holds the only copy.
@@ -171,19 +172,35 @@ Status CommittedState::withdraw_uncertain() {
   return {};
 }
 
-Status CommittedState::publish(CommitBuilder& commit) {
-  TRY(withdraw_uncertain());
-  const State::Pointer base = state();
+void CommittedState::add_head(CommitBuilder& commit) const {
   Head& head = commit.head();
   head.next_content = next_content_;
   head.next_container = next_container_;
   commit.overlay().put(std::string(keys::kHead), encode(head));
+}
 
+Status CommittedState::publish(CommitBuilder& commit) {
+  add_head(commit);
+  const auto edits = [&] { return commit.overlay().seek_edits({}, {}); };
+  return publish(commit.head(), edits, &Index::apply, commit.retired());
+}
+
+Status CommittedState::publish(const Head& head, const Timeline::Runs& edits,
+                               std::span<const Container> retired) {
+  const auto merged = [&] { return merge_runs(edits); };
+  return publish(head, merged, &Index::apply_many, retired);
+}
+
+Status CommittedState::publish(const Head& head, const Edits& edits,
+                               Status (Index::*apply)(Cursor&),
+                               std::span<const Container> retired) {
+  TRY(withdraw_uncertain());
+  const State::Pointer base = state();
   const CommitNumber number = head.commit.number;
   const auto run = catching([&] {
     return Run::write(store_,
                       {head.store_id, {number, number}, base->head().commit.hash, head.commit.hash},
-                      *commit.overlay().seek_edits({}, {}), run_cache_);
+                      *edits(), run_cache_);
   });
   if (!run) {
     if (!run.failed_with(EEXIST)) uncertain_ = number;
@@ -191,16 +208,14 @@ Status CommittedState::publish(CommitBuilder& commit) {
     return fail(run.error());
   }
   if (index_) {
-    const Status applied =
-        catching([&] { return index_->apply(*commit.overlay().seek_edits({}, {})); });
+    const Status applied = catching([&] { return std::invoke(apply, *index_, *edits()); });
     if (!applied) {
       log_error(applied.error().message + "; reading the timeline until the index is back");
       index_.reset();
     }
   }
   without_stopping([&] { install(head, base->timeline().with(*run)); });
-  for (const Container& container : commit.retired())
-    pins_.offer({container.generation, container.id});
+  for (const Container& container : retired) pins_.offer({container.generation, container.id});
   return {};
 }
 

@@ -28,6 +28,8 @@ class CommittedState {
   Pins& pins() { return pins_; }
   DamageNotes& damage() const { return *run_cache_->damage; }
   ContentId new_content_id() { return next_content_++; }
+  // The first of `count` in a row.
+  ContentId new_content_ids(uint64_t count) { return next_content_.fetch_add(count); }
   ContainerId new_container_id() { return next_container_++; }
   bool index_is_sound() const;
   const std::shared_ptr<RunCache>& run_cache() const { return run_cache_; }
@@ -45,6 +47,10 @@ class CommittedState {
   // Makes a finished commit the newest. After a failure there may be no way to tell whether
   // it is; then nothing more is published or deleted until it has been withdrawn.
   Status publish(CommitBuilder& commit);
+  // The same in bounded memory, for edits that include the record of `head`.
+  Status publish(const Head& head, const Timeline::Runs& edits, std::span<const Container> retired);
+  // Makes the record of a finished commit's head one of its edits.
+  void add_head(CommitBuilder& commit) const;
   bool has_uncertain_commit() const { return uncertain_.has_value(); }
   // For a reader: shows what read_newest gave.
   void move_to(const State& newest) { install(newest.head(), newest.timeline()); }
@@ -52,6 +58,8 @@ class CommittedState {
     next_content_ = std::max(next_content_.load(), first_id);
     next_container_ = std::max(next_container_.load(), first_id);
   }
+  // For a reader that packs containers for a job.
+  void number_containers_from(ContainerId id) { next_container_ = id; }
   // Puts a merged run in place of those that it covers.
   void adopt(const Run::Pointer& run);
   // Lets go of an index that has failed, and reopens one that can be. Returns whether it is time to
@@ -71,6 +79,9 @@ class CommittedState {
   void install(const Head& head, Timeline timeline);
   Result<bool> is_in_newest(ContainerId id) const;
   Status withdraw_uncertain();
+  using Edits = std::function<std::unique_ptr<Cursor>()>;
+  Status publish(const Head& head, const Edits& edits, Status (Index::*apply)(Cursor&),
+                 std::span<const Container> retired);
   // Whether the index is at the current commit afterwards.
   Result<bool> catch_up(Index& index, const Progress& progress = no_progress) const;
 

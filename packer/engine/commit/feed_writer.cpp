@@ -25,7 +25,8 @@ Status record_feed(CommitBuilder& commit, const Settings& settings) {
       4 * (changes.entries.size() + changes.modified.size() + changes.rearrived.size()) +
       settings.seal_bytes / (256 * kKiB);
   // A release that reads only format 1 knows no deferred feed, and would clean its trees away.
-  if (settings.format < 2) allowed = UINT64_MAX;
+  // Nor can one step of a commit defer its share.
+  if (settings.format < 2 || commit.feed_blocks_of_steps()) allowed = UINT64_MAX;
   std::array<std::vector<std::pair<Event, Ino>>, kPhases> phases;
   const Status described = describe_difference(
       *commit.base(), commit.overlay(), changes,
@@ -87,9 +88,11 @@ Status store_feed(CommitBuilder& commit, std::span<const LeafEditor::Slot> slots
                : blocks.add({.path = join_path(path, file.name)}));
     }
   }
-  uint64_t index = 0;
+  std::optional<uint64_t>& earlier = commit.feed_blocks_of_steps();
+  uint64_t index = earlier.value_or(0);
   for (std::string& block : TRY(blocks.finish()))
     commit.overlay().put(feed_key(number, index++), std::move(block));
+  if (earlier) earlier = index;
   return {};
 }
 

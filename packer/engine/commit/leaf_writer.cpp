@@ -54,6 +54,39 @@ Result<MembersByDirectory> choose_members(CommitBuilder& commit, const Settings&
   return members;
 }
 
+// The ready leaf that holds just the files that `members` start with, if there is one.
+const ReadyLeaf* ready_leaf_at(CommitBuilder& commit, std::span<const LeafMember> members) {
+  const auto found = commit.ready_leaves().find(members.front().file.content);
+  if (found == commit.ready_leaves().end()) return nullptr;
+  ReadyLeaf& ready = found->second;
+  LeafFiles files = std::exchange(ready.files, {});
+  ready.record.stamp->apply(files, members.front().file.cookie);
+  const auto is_it = [](const LeafMember& member, const LeafFile& file) {
+    return !member.has_rows && member.file == file;
+  };
+  const auto start = members.first(std::min(members.size(), files.size()));
+  return std::ranges::equal(start, files, is_it) ? &ready : nullptr;
+}
+
+Status add_to_leaves(LeafEditor& editor, CommitBuilder& commit, Ino directory,
+                     std::vector<LeafMember> members) {
+  const bool fed = commit.feed() && !commit.feed()->deferred;
+  if (commit.ready_leaves().empty()) return editor.add(directory, std::move(members), fed);
+  std::vector<LeafMember> others;
+  for (std::span<const LeafMember> rest = members; !rest.empty();) {
+    const ReadyLeaf* ready = ready_leaf_at(commit, rest);
+    const size_t count = ready != nullptr ? ready->record.files : 1;
+    if (ready != nullptr) {
+      TRY(editor.add(directory, std::exchange(others, {}), fed));
+      TRY(editor.adopt(directory, rest.first(count), *ready, fed));
+    } else {
+      others.push_back(rest.front());
+    }
+    rest = rest.subspan(count);
+  }
+  return editor.add(directory, std::move(others), fed);
+}
+
 }  // namespace
 
 Result<WrittenLeaves> write_leaves(CommittedState& committed, CommitBuilder& commit,
@@ -65,8 +98,8 @@ Result<WrittenLeaves> write_leaves(CommittedState& committed, CommitBuilder& com
        [&] { return committed.new_content_id(); }, [&] { return committed.new_container_id(); }});
   TRY(editor.absorb_edits());
   if (commit.leaf_edit()) TRY(commit.leaf_edit()(editor));
-  const bool fed = commit.feed() && !commit.feed()->deferred;
-  for (auto& [directory, files] : members) TRY(editor.add(directory, std::move(files), fed));
+  for (auto& [directory, files] : members)
+    TRY(add_to_leaves(editor, commit, directory, std::move(files)));
   const auto [record, bytes] = TRY(editor.finish(commit.retired()));
 
   WrittenLeaves written{.fed_slots = editor.fed_slots()};

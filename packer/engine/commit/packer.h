@@ -10,6 +10,7 @@ namespace packfs {
 struct PackedContent {
   ContentId id = 0;
   Content content;
+  PACKFS_FIELDS(id, content)
 };
 
 // A container that is durable and verified, but in no commit yet.

@@ -109,6 +109,36 @@ Status LeafEditor::remove_row(const std::string& key, bool may_be_stored) {
   return {};
 }
 
+// Makes a file the next of a new leaf. If its name's fingerprint is taken, it is rows instead.
+Result<bool> LeafEditor::enter(LeafRecord& record, const LeafMember& member) {
+  const LeafFile& file = member.file;
+  const FileRows rows{record.directory, file, member.fate};
+  if (!TRY(names_.add(record.directory, file, record.id))) {
+    if (!member.has_rows) rows.put_into(edits_);
+    return false;
+  }
+  if (member.has_rows) {
+    TRY(remove_row(rows.key(RowKind::kName), record.directory < first_new_ino_));
+    TRY(remove_row(rows.key(RowKind::kEntry), file.cookie < first_new_ino_));
+    TRY(remove_row(rows.key(RowKind::kInode), file.ino < first_new_ino_));
+    TRY(remove_row(rows.key(RowKind::kContent), file.content < first_new_content_));
+  }
+  TRY(inodes_.set(file.ino, record.id));
+  TRY(contents_.set(file.content, record.id));
+  if (record.fed != 0) fed_slots_.push_back({file.ino, record.id, record.fates.size()});
+  record.fates.push_back(member.fate);
+  return true;
+}
+
+void LeafEditor::save_new(LeafRecord& record, Cookie first, Cookie last) {
+  record.first_cookie = first;
+  record.last_cookie = last;
+  record.files = record.fates.size();
+  if (record.count(kLive) == record.files) record.fates.clear();
+  save(record);
+  edits_.put(leaf_order_key(record.directory, last), encode(record.id));
+}
+
 Status LeafEditor::add(Ino directory, std::vector<LeafMember> members, bool fed) {
   const uint64_t most = options_.files_per_leaf;
   // Leaves may have been turned off since the work was planned.
@@ -119,42 +149,39 @@ Status LeafEditor::add(Ino directory, std::vector<LeafMember> members, bool fed)
     return {};
   }
   for (auto member = members.begin(); member != members.end();) {
-    // Evenly, so that the last is not thin.
-    const auto left = static_cast<uint64_t>(members.end() - member);
-    const uint64_t leaves = (left + most - 1) / most;
-    const uint64_t wanted = (left + leaves - 1) / leaves;
-    LeafRecord record{options_.new_leaf_id(), directory};
+    const uint64_t wanted = files_for_next_leaf(members.end() - member, most);
+    LeafRecord record{
+        .id = options_.new_leaf_id(), .directory = directory, .fed = fed ? options_.commit : 0};
     LeafFiles files;
     files.reserve(wanted);
     for (; member != members.end() && files.size() < wanted; ++member) {
-      LeafFile& file = member->file;
-      const FileRows rows{directory, file, member->fate};
-      if (!TRY(names_.add(directory, file, record.id))) {
-        if (!member->has_rows) rows.put_into(edits_);
-        continue;
-      }
-      if (member->has_rows) {
-        TRY(remove_row(rows.key(RowKind::kName), directory < first_new_ino_));
-        TRY(remove_row(rows.key(RowKind::kEntry), file.cookie < first_new_ino_));
-        TRY(remove_row(rows.key(RowKind::kInode), file.ino < first_new_ino_));
-        TRY(remove_row(rows.key(RowKind::kContent), file.content < first_new_content_));
-      }
-      TRY(inodes_.set(file.ino, record.id));
-      TRY(contents_.set(file.content, record.id));
-      if (fed) fed_slots_.push_back({file.ino, record.id, files.size()});
-      record.fates.push_back(member->fate);
-      files.push_back(std::move(file));
+      if (TRY(enter(record, *member))) files.push_back(std::move(member->file));
     }
     if (files.empty()) continue;
-    record.first_cookie = files.front().cookie;
-    record.last_cookie = files.back().cookie;
-    record.files = files.size();
-    record.fed = fed ? options_.commit : 0;
-    if (record.count(kLive) == record.files) record.fates.clear();
     TRY(write(record, files));
-    save(record);
-    edits_.put(leaf_order_key(directory, record.last_cookie), encode(record.id));
+    save_new(record, files.front().cookie, files.back().cookie);
   }
+  return {};
+}
+
+Status LeafEditor::adopt(Ino directory, std::span<const LeafMember> members, const ReadyLeaf& ready,
+                         bool fed) {
+  LeafRecord record = ready.record;
+  record.id = options_.new_leaf_id();
+  record.directory = directory;
+  record.fed = fed ? options_.commit : 0;
+  for (const LeafMember& member : members) {
+    if (!TRY(enter(record, member))) record.fates.push_back(kGone);
+  }
+  if (record.count(kGone) == members.size()) return {};
+  save_new(record, members.front().file.cookie, members.back().file.cookie);
+
+  const std::string key = container_key(ready.object.id);
+  Container object = TRY(find_record<Container>(edits_, key)).value_or(ready.object);
+  if (object.live_weight == 0) object.first_content = record.id;
+  object.last_content = record.id;
+  object.live_weight += record.stored_bytes;
+  edits_.put(key, encode(object));
   return {};
 }
 
@@ -213,9 +240,8 @@ Status LeafEditor::write(LeafRecord& record, std::span<const LeafFile> files) {
               .generation = options_.commit,
               .first_content = record.id};
   }
-  const std::string bytes = TRY(encode_leaf(files));
-  if (!std::ranges::equal(TRY(decode_leaf(bytes)), files))
-    return fail(EIO, "a leaf does not read back as it was written");
+  const std::string bytes = TRY(encode_leaf_and_check(files));
+  record.stamp.reset();
   record.generation = object.generation;
   record.object_number = object.id & ~kHoldsLeaves;
   record.offset = object_.bytes.size();

@@ -13,6 +13,13 @@ struct LeafMember {
   bool has_rows = true;  // which go if it gets in; if it has none and does not, it gets them
 };
 
+// A leaf that is in the store already, in an object that no earlier commit has.
+struct ReadyLeaf {
+  Container object;
+  LeafRecord record;  // says only where it lies, and has its stamp
+  LeafFiles files;    // as stored
+};
+
 // Whether nothing in `table` keeps a file that is rows out of a leaf: no leaf has its name's
 // fingerprint, or another version of its inode.
 Result<bool> may_join_leaf(const LeafTable& table, Ino directory, const LeafFile& file);
@@ -48,6 +55,9 @@ class LeafEditor {
   // Puts files into new leaves. They come by rising cookie, and no leaf may overlap their range.
   // With `fed`, this commit's feed may refer to those leaves.
   Status add(Ino directory, std::vector<LeafMember> members, bool fed);
+  // As `add`, for live files without rows that are just what a ready leaf holds.
+  Status adopt(Ino directory, std::span<const LeafMember> members, const ReadyLeaf& ready,
+               bool fed);
   // Takes the files out of a leaf, which `add` must then be given.
   Result<std::vector<LeafMember>> dissolve(const Leaf& leaf);
   // Moves a leaf into the new object.
@@ -67,6 +77,8 @@ class LeafEditor {
   Result<std::vector<std::pair<LeafId, size_t>>> find_edited() const;
   Result<Fate> settle(const FileRows& before, LeafFile& file);
   Status remove_row(const std::string& key, bool may_be_stored);
+  Result<bool> enter(LeafRecord& record, const LeafMember& member);
+  void save_new(LeafRecord& record, Cookie first, Cookie last);
   Status empty(const Leaf& leaf);
   Status write(LeafRecord& record, std::span<const LeafFile> files);
   void save(const LeafRecord& record);

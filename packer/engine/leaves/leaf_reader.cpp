@@ -86,6 +86,7 @@ Result<LeafFiles> LeafReader::fetch(const Result<Object>& object, const LeafReco
   if (checksum(bytes) != record.hash)
     return fail(kDamaged, "the leaf at byte {} is bad", record.offset);
   LeafFiles files = TRY(decode_leaf(bytes, SpareLeaves::all().take()));
+  if (record.stamp) record.stamp->apply(files, record.first_cookie);
   if (files.size() != record.files || files.front().cookie != record.first_cookie ||
       files.back().cookie != record.last_cookie) {
     return fail(kDamaged, "the leaf at byte {} is another", record.offset);

@@ -129,7 +129,7 @@ Status LeafTable::scan_history(const Wanted& wanted, const RowVisitor& visit) co
   return rows_->scan(keys::kLeaves, [&](auto, std::string_view value) -> Result<bool> {
     const LeafRecord record = TRY(decode<LeafRecord>(value));
     const auto is_wanted = [&](Fate fate) {
-      return fate > kGone && wanted(record.generation, fate);
+      return fate > kGone && wanted(record.latest_birth(), fate);
     };
     if (std::ranges::none_of(record.fates, is_wanted)) return true;
     const auto opened = open(record);

@@ -38,6 +38,7 @@ class StoreDirectory {
   std::string lock_path() const { return path_ + "/lock"; }
   std::string lease_path() const { return path_ + "/remote"; }
   std::string cache_path() const { return path_ + "/cache"; }
+  std::string scratch_path() const { return path_ + "/scratch"; }
   // What repair sets aside.
   static constexpr std::string_view kSalvage = "salvage";
   static constexpr std::string_view kControlSocket = "control";

@@ -15,14 +15,10 @@ const unsigned char* octets(std::string_view bytes) {
   return reinterpret_cast<const unsigned char*>(bytes.data());
 }
 
-std::string in_hex(std::string_view bytes) {
-  return fmt::format("{:02x}", fmt::join(octets(bytes), octets(bytes) + bytes.size(), ""));
-}
-
 std::string sha256_in_hex(std::string_view bytes) {
   unsigned char digest[SHA256_DIGEST_LENGTH] = {};
   SHA256(octets(bytes), bytes.size(), digest);
-  return in_hex(std::string(std::begin(digest), std::end(digest)));
+  return to_hex(std::string(std::begin(digest), std::end(digest)));
 }
 
 std::string hmac_sha256(std::string_view key, std::string_view text) {
@@ -73,7 +69,7 @@ void sign_for_aws(HttpRequest& request, const AwsKey& key, const std::string& re
       secret, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", now, scope, sha256_in_hex(canonical)));
   request.headers.push_back(fmt::format(
       "authorization: AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", key.id,
-      scope, names, in_hex(signature)));
+      scope, names, to_hex(signature)));
 }
 
 }  // namespace packfs

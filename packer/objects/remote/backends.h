@@ -11,7 +11,9 @@ namespace packfs {
 Result<std::unique_ptr<ObjectStore>> open_s3_store(StoreUrl url, const RemoteOptions& options);
 Result<std::unique_ptr<ObjectStore>> open_webhdfs_store(StoreUrl url, const RemoteOptions& options);
 
-Result<std::unique_ptr<RemoteTree>> open_s3_tree(StoreUrl url, const RemoteOptions& options);
-Result<std::unique_ptr<RemoteTree>> open_webhdfs_tree(StoreUrl url, const RemoteOptions& options);
+Result<std::unique_ptr<RemoteTree>> open_s3_tree(StoreUrl url, const RemoteOptions& options,
+                                                 PathRange range);
+Result<std::unique_ptr<RemoteTree>> open_webhdfs_tree(StoreUrl url, const RemoteOptions& options,
+                                                      PathRange range);
 
 }  // namespace packfs

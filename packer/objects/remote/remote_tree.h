@@ -44,7 +44,21 @@ struct RemotePage {
   std::string next;                  // the cursor for the next page; "" after the last
 };
 
-// Thread-safe.
+// A share of a tree: the files whose paths, in the order of their bytes, come after `after` and not
+// after `until`. An empty bound is none.
+struct PathRange {
+  std::string after, until;
+
+  bool has(std::string_view path) const {
+    return (after.empty() || path > after) && (until.empty() || path <= until);
+  }
+  // Shares that meet in a folder all reach into it. So does the one in which an empty folder falls.
+  bool reaches_into(const std::string& folder) const {
+    return after < folder + static_cast<char>('/' + 1) && (until.empty() || folder + '/' <= until);
+  }
+};
+
+// Its listings leave out what is beyond its range. Thread-safe.
 class RemoteTree {
  public:
   virtual ~RemoteTree() = default;
@@ -54,6 +68,11 @@ class RemoteTree {
   // What lies directly in a kFolder, or all that is below a kPrefix. The first page has the cursor
   // "", and files may be removed between pages. Of the keys "a" and "a/b", "a" gets a problem.
   virtual Result<RemotePage> list(const std::string& folder, const std::string& cursor) = 0;
+  // For sizing a tree up: only what lies directly in a kPrefix too, with a kPrefix for the rest. It
+  // may miss a problem.
+  virtual Result<RemotePage> list_level(const std::string& folder, const std::string& cursor) {
+    return list(folder, cursor);
+  }
   // The range is not empty, and lies within the listed size. It fails rather than give bytes of
   // another version.
   virtual Result<std::string> read(const RemoteEntry& file, uint64_t offset, size_t count) = 0;
@@ -64,6 +83,6 @@ class RemoteTree {
 
 // Contacts nothing and starts no thread.
 Result<std::unique_ptr<RemoteTree>> connect_to_tree(const std::string& url,
-                                                    const RemoteOptions& options);
+                                                    const RemoteOptions& options, PathRange range);
 
 }  // namespace packfs

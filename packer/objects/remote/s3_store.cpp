@@ -101,12 +101,12 @@ class S3Store final : public ObjectStore {
     return reply || reply.failed_with(ENOENT) ? Status() : fail(reply.error());
   }
 
-  Status remove_unfinished(const std::string& folder) override {
+  Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override {
     const std::string prefix = prefix_of(folder);
-    const bool minio = TRY(abort_uploads(prefix, prefix)).starts_with("MinIO");
+    const bool minio = TRY(abort_uploads(prefix, prefix, chooses)).starts_with("MinIO");
     if (!minio || prefix.empty()) return {};
     // MinIO takes a prefix for a whole key. If it refuses this, it expires the uploads itself.
-    const auto swept = abort_uploads(prefix, "");
+    const auto swept = abort_uploads(prefix, "", chooses);
     return swept || swept.failed_with(EACCES) ? Status() : fail(swept.error());
   }
 
@@ -117,7 +117,8 @@ class S3Store final : public ObjectStore {
   }
 
   // Those directly in `prefix`, among all that start with `listed`. Gives the server's make.
-  Result<std::string> abort_uploads(const std::string& prefix, const std::string& listed) {
+  Result<std::string> abort_uploads(const std::string& prefix, const std::string& listed,
+                                    const ChoosesUpload& chooses) {
     const std::string action = "remove unfinished uploads in " + client_->url_of(prefix);
     S3Request request{.method = "GET",
                       .query = {{"uploads", ""}, {"prefix", listed}},
@@ -126,7 +127,9 @@ class S3Store final : public ObjectStore {
       const S3Reply page = TRY(client_->call(action, request));
       for (const pugi::xml_node upload : page.root().children("Upload")) {
         const std::string key = upload.child_value("Key");
-        if (!key.starts_with(prefix) || key.find('/', prefix.size()) != std::string::npos) continue;
+        if (!key.starts_with(prefix) || key.find('/', prefix.size()) != std::string::npos ||
+            !chooses(key.substr(prefix.size())))
+          continue;
         TRY(client_->http().call(action, [&](Http::Call& call) {
           return abort_s3_upload(*client_, call, key, upload.child_value("UploadId"));
         }));

@@ -33,8 +33,10 @@ std::string problem_of_key(const std::string& path) {
 
 class S3Tree final : public RemoteTree {
  public:
-  S3Tree(StoreUrl url, S3Endpoint endpoint, AwsProfile profile, const RemoteOptions& options)
-      : client_(std::move(url), std::move(endpoint), std::move(profile), options) {}
+  S3Tree(StoreUrl url, S3Endpoint endpoint, AwsProfile profile, const RemoteOptions& options,
+         PathRange range)
+      : client_(std::move(url), std::move(endpoint), std::move(profile), options),
+        range_(std::move(range)) {}
 
   // By listing, which alone gives the time as exactly as a later listing does.
   Result<RemoteEntry> examine(const std::string& path) override {
@@ -50,11 +52,18 @@ class S3Tree final : public RemoteTree {
   }
 
   Result<RemotePage> list(const std::string& folder, const std::string& cursor) override {
-    RemotePage page = TRY(list_objects(prefix_of(folder), cursor, kKeysInPage));
-    TRY(mark_files_with_keys_below(page));
     const std::string top = prefix_of("");
-    // A console makes such an object for the folder that the URL names.
-    std::erase_if(page.entries, [&](const auto& each) { return each.path == top && !each.size; });
+    Query query;
+    if (cursor.empty() && !range_.after.empty()) query["start-after"] = top + range_.after;
+    RemotePage page = TRY(list_objects(prefix_of(folder), cursor, kKeysInPage, query));
+    TRY(mark_files_with_keys_below(page));
+    if (!range_.until.empty() && !page.entries.empty() &&
+        page.entries.back().path > top + range_.until)
+      page.next.clear();
+    std::erase_if(page.entries, [&](const RemoteEntry& each) {
+      // A console makes an empty object for the folder that the URL names.
+      return (each.path == top && each.size == 0) || !range_.has(each.path.substr(top.size()));
+    });
     for (RemoteEntry& entry : page.entries) {
       const bool ends_as_folder = entry.path.ends_with('/');
       entry.path.erase(0, top.size());
@@ -68,6 +77,17 @@ class S3Tree final : public RemoteTree {
         entry.path.pop_back();
         entry.kind = RemoteEntry::Kind::kMarker;
       }
+    }
+    return page;
+  }
+
+  Result<RemotePage> list_level(const std::string& folder, const std::string& cursor) override {
+    RemotePage page =
+        TRY(list_objects(prefix_of(folder), cursor, kKeysInPage, {{"delimiter", "/"}}));
+    for (RemoteEntry& entry : page.entries) {
+      if (entry.kind == RemoteEntry::Kind::kPrefix) entry.path.pop_back();
+      entry.path.erase(0, prefix_of("").size());
+      entry.problem = problem_of_key(entry.path);
     }
     return page;
   }
@@ -95,6 +115,8 @@ class S3Tree final : public RemoteTree {
   }
 
  private:
+  using Query = decltype(S3Request::query);
+
   static constexpr size_t kKeysInPage = 1000;
 
   std::string prefix_of(const std::string& folder) const {
@@ -102,9 +124,9 @@ class S3Tree final : public RemoteTree {
     return key.empty() ? key : key + "/";
   }
 
-  // As files whose paths are their whole keys.
-  Result<RemotePage> list_objects(const std::string& prefix, const std::string& cursor,
-                                  size_t most) {
+  // With their whole keys as paths.
+  Result<RemotePage> list_objects(const std::string& prefix, const std::string& cursor, size_t most,
+                                  Query query = {}) {
     const std::string action = "list " + printable(client_.url_of(prefix));
     // Without the encoding, XML could not hold every key.
     S3Request request{.method = "GET",
@@ -113,6 +135,7 @@ class S3Tree final : public RemoteTree {
                                 {"encoding-type", "url"},
                                 {"max-keys", std::to_string(most)}},
                       .document = "ListBucketResult"};
+    request.query.merge(query);
     if (!cursor.empty()) request.query["continuation-token"] = cursor;
     const S3Reply reply = TRY(client_.call(action, request));
     const bool encoded = reply.text("EncodingType") == "url";
@@ -126,6 +149,13 @@ class S3Tree final : public RemoteTree {
         return fail(EIO, "cannot {}: the server's listing is malformed", action);
       page.entries.push_back(
           {.path = key, .size = *size, .atime = *time, .mtime = *time, .version = etag});
+    }
+    for (const pugi::xml_node item : reply.root().children("CommonPrefixes")) {
+      const std::string listed = item.child_value("Prefix");
+      const std::string key = encoded ? decode_listed_key(listed) : listed;
+      if (!key.starts_with(prefix) || key.size() == prefix.size())
+        return fail(EIO, "cannot {}: the server's listing is malformed", action);
+      page.entries.push_back({.path = key, .kind = RemoteEntry::Kind::kPrefix});
     }
     if (reply.text("IsTruncated") == "false") return page;
     page.next = reply.text("NextContinuationToken");
@@ -158,14 +188,17 @@ class S3Tree final : public RemoteTree {
   }
 
   S3Client client_;
+  const PathRange range_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<RemoteTree>> open_s3_tree(StoreUrl url, const RemoteOptions& options) {
+Result<std::unique_ptr<RemoteTree>> open_s3_tree(StoreUrl url, const RemoteOptions& options,
+                                                 PathRange range) {
   AwsProfile profile;
   S3Endpoint endpoint = TRY(find_s3_endpoint(profile, url.hosts[0]));
-  return std::make_unique<S3Tree>(std::move(url), std::move(endpoint), std::move(profile), options);
+  return std::make_unique<S3Tree>(std::move(url), std::move(endpoint), std::move(profile), options,
+                                  std::move(range));
 }
 
 }  // namespace packfs

@@ -64,9 +64,9 @@ class HdfsStore final : public ObjectStore {
                                 [&](Http::Call& call) { return client_->remove(call, name); });
   }
 
-  Status remove_unfinished(const std::string& folder) override {
+  Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override {
     for (const DirectoryEntry& entry : TRY(list_all(folder))) {
-      if (entry.name.ends_with(kUnfinishedSuffix))
+      if (entry.name.ends_with(kUnfinishedSuffix) && chooses(entry.name))
         TRY(remove(folder.empty() ? entry.name : folder + "/" + entry.name));
     }
     return {};

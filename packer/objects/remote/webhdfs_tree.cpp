@@ -39,8 +39,10 @@ Result<RemoteEntry> entry_from_status(const nlohmann::json& status, std::string 
 
 class HdfsTree final : public RemoteTree {
  public:
-  HdfsTree(const StoreUrl& url, const RemoteOptions& options)
-      : url_(url), client_({url.scheme, url.user, url.hosts, ""}, options) {}
+  HdfsTree(const StoreUrl& url, const RemoteOptions& options, PathRange range)
+      : url_(url),
+        range_(std::move(range)),
+        client_({url.scheme, url.user, url.hosts, ""}, options) {}
 
   Result<RemoteEntry> examine(const std::string& path) override {
     return client_.http().fetch<RemoteEntry>(
@@ -58,7 +60,10 @@ class HdfsTree final : public RemoteTree {
           name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
         entry.problem = "its name is no valid part of a path";
       }
-      page.entries.push_back(std::move(entry));
+      // A NameNode has another order of names, so it cannot be told where to start or stop.
+      if (entry.kind == RemoteEntry::Kind::kFolder ? range_.reaches_into(entry.path)
+                                                   : range_.has(entry.path))
+        page.entries.push_back(std::move(entry));
     }
     return page;
   }
@@ -125,14 +130,16 @@ class HdfsTree final : public RemoteTree {
   }
 
   const StoreUrl url_;
+  const PathRange range_;
   WebHdfsClient client_;  // of the root, where the inodes are
   WebHdfsLister lister_{client_};
 };
 
 }  // namespace
 
-Result<std::unique_ptr<RemoteTree>> open_webhdfs_tree(StoreUrl url, const RemoteOptions& options) {
-  return std::make_unique<HdfsTree>(url, options);
+Result<std::unique_ptr<RemoteTree>> open_webhdfs_tree(StoreUrl url, const RemoteOptions& options,
+                                                      PathRange range) {
+  return std::make_unique<HdfsTree>(url, options, std::move(range));
 }
 
 }  // namespace packfs

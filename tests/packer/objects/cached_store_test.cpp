@@ -33,8 +33,8 @@ class Server final : public ObjectStore {
     return store_.list(name);
   }
   Status remove(const std::string& name) override { return store_.remove(name); }
-  Status remove_unfinished(const std::string& name) override {
-    return store_.remove_unfinished(name);
+  Status remove_unfinished(const std::string& name, const ChoosesUpload& chooses) override {
+    return store_.remove_unfinished(name, chooses);
   }
 
   std::atomic<bool> down = false;

@@ -101,7 +101,7 @@ TEST_F(StoreContract, RemovesWhatIsThereAndWhatIsNot) {
 }
 
 TEST_F(StoreContract, AnUnfinishedUploadIsNoObject) {
-  EXPECT_OK(store_->remove_unfinished("folder"));
+  EXPECT_OK(store_->remove_unfinished("folder", any_upload));
   ASSERT_OK(put_object(*store_, "folder/kept", "kept"));
   {
     const auto upload = must(store_->create("folder/a"));
@@ -109,7 +109,7 @@ TEST_F(StoreContract, AnUnfinishedUploadIsNoObject) {
     EXPECT_EQ(list("folder"), (Listing{{"kept", 4}}));
     EXPECT_EQ(error_code(store_->open("folder/a")), ENOENT);
   }
-  EXPECT_OK(store_->remove_unfinished("folder"));
+  EXPECT_OK(store_->remove_unfinished("folder", any_upload));
   EXPECT_EQ(list("folder"), (Listing{{"kept", 4}}));
   EXPECT_OK(put_object(*store_, "folder/a", "again"));
 }
@@ -148,7 +148,7 @@ TEST(LocalStore, HidesUnfinishedUploadsAndClearsThemAway) {
   const auto upload = must(store.create("folder/a"));
   EXPECT_TRUE(must(store.list("folder")).empty());
   EXPECT_EQ(error_code(store.open("folder/a")), ENOENT);
-  ASSERT_OK(store.remove_unfinished("folder"));
+  ASSERT_OK(store.remove_unfinished("folder", any_upload));
   EXPECT_TRUE(disk.files().empty());
 }
 
@@ -187,7 +187,7 @@ TEST(LocalStore, AnObjectIsDurableInAFolderThatAKilledWriterMade) {
     ASSERT_FALSE(put_object(*std::make_unique<LocalStore>(disk, "/"), "folder/a", "lost"));
     disk.kill();
     LocalStore store(disk, "/");
-    ASSERT_OK(store.remove_unfinished("folder"));
+    ASSERT_OK(store.remove_unfinished("folder", any_upload));
     ASSERT_OK(put_object(store, "folder/a", "kept"));
     disk.power_cut(0);
     EXPECT_EQ(disk.read_file("/folder/a").value_or(""), "kept") << operations;

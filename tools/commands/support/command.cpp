@@ -36,6 +36,14 @@ Result<int> close_after(WritableVolume& volume, const Result<int>& outcome, Cons
   return fail(closed.error());
 }
 
+Result<std::unique_ptr<Volume>> open_as_others_see_it(const std::string& store,
+                                                      const Overrides& overrides) {
+  const VolumeOptions options{.overrides = overrides, .committed_only = true};
+  auto volume = TRY(open_reader(store, options));
+  if (volume->url().empty() || volume->url() == store) return volume;
+  return open_reader(volume->url(), options);
+}
+
 Result<std::string> store_of(const std::string& target) {
   if (is_url(target)) {
     const std::string url = TRY(as_usage(canonical_url(target)));

@@ -60,6 +60,11 @@ inline const Parameter kDryRun{Parameter::Kind::kFlag, "--dry-run",
 // Closes a volume that a command has opened, and adds a failure of that to the command's outcome.
 Result<int> close_after(WritableVolume& volume, const Result<int>& outcome, Console& console);
 
+// A reader of committed state. A state directory may have commits that other machines cannot read
+// yet, so its URL is asked.
+Result<std::unique_ptr<Volume>> open_as_others_see_it(const std::string& store,
+                                                      const Overrides& overrides = {});
+
 // The store that a TARGET names, as a canonical path or URL. For a remote store that is mounted
 // here for writing, by this user or root, that is the state directory.
 Result<std::string> store_of(const std::string& target);

@@ -22,6 +22,7 @@ Result<UrlSource> open_url_source(const std::string& url, const UrlSourceOptions
   std::optional<std::string> store;
   if (!options.store_url.empty())
     store = TRY(find_store_in_source(url, options.store_url, fetching));
+  fetching.range = options.range;
   const auto fetcher = TRY(Fetcher::connect(url, fetching));
   const RemoteEntry top = TRY(fetcher->examine(""));
   const bool is_folder = top.kind != RemoteEntry::Kind::kFile;

@@ -16,6 +16,7 @@ struct UrlSourceOptions {
   std::string store_url;      // of the store that is to be left out, if that is remote
   Accepts accepts = [](const std::string& /*path*/, bool /*is_directory*/) { return true; };
   WillRead will_read = [](const Item& /*item*/) { return false; };
+  PathRange range;  // of loose files
 };
 
 struct UrlSource {

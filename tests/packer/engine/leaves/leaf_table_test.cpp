@@ -22,7 +22,10 @@ class CountingStore final : public ObjectStore {
     return store_.list(folder);
   }
   Status remove(const std::string& /*name*/) override { return fail(EROFS); }
-  Status remove_unfinished(const std::string& /*folder*/) override { return fail(EROFS); }
+  Status remove_unfinished(const std::string& /*folder*/,
+                           const ChoosesUpload& /*chooses*/) override {
+    return fail(EROFS);
+  }
 
   uint64_t reads = 0;
 

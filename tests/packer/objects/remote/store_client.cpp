@@ -36,7 +36,7 @@ class Client {
     } else if (operation == "remove") {
       TRY(store.remove(name));
     } else if (operation == "sweep") {
-      TRY(store.remove_unfinished(name));
+      TRY(store.remove_unfinished(name, any_upload));
     } else if (operation == "probe") {
       TRY(check_put_if_absent(store));
     } else if (operation == "crowd") {

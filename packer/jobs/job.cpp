@@ -1,0 +1,104 @@
+#include "packer/jobs/job.h"
+
+#include "base/logging.h"
+#include "base/random.h"
+#include "packer/jobs/parcel.h"
+#include "packer/replication/staged_store.h"
+
+namespace packfs {
+namespace {
+
+Status remove_parcels(ObjectStore& store, const RunningJobs& running) {
+  const auto is_needless = [&](std::string_view name) {
+    const auto object = parse_job_object(name);
+    return object && !running.ids.contains(object->job);
+  };
+  for (const DirectoryEntry& entry : TRY(store.list(kJobFolder))) {
+    if (is_needless(entry.name)) TRY(store.remove(kJobFolder + "/" + entry.name));
+  }
+  // Servers may let a writer do all but this.
+  log_failure(store.remove_unfinished(kJobFolder, is_needless));
+  return {};
+}
+
+// Through the pins, which spare whatever a commit has or a reader still needs.
+Status remove_packed(WritableVolume& volume, const RunningJobs& running) {
+  ObjectStore& store = common_store(volume);
+  const auto is_over = [&](ContainerId id) { return is_from_a_job(id) && !running.own(id); };
+  for (const std::string& folder : container_format::kFolders) {
+    log_failure(
+        store.remove_unfinished(folder, [&](auto name) { return is_over(id_of_upload(name)); }));
+  }
+  for (const auto& [name, bytes] : TRY(list_objects(store))) {
+    if (is_over(name.id)) volume.committed().pins().offer(name);
+  }
+  return volume.committer().between_commits([](CommittedState& /*state*/) { return Status(); });
+}
+
+}  // namespace
+
+ObjectStore& common_store(Volume& volume) {
+  auto* staged = dynamic_cast<StagedStore*>(&volume.committed().store());
+  return staged != nullptr ? staged->remote() : volume.committed().store();
+}
+
+Result<JobPlan> read_job(Volume& volume, JobId job) {
+  const auto plan = read_job_record<JobPlan>(common_store(volume), job_marker_name(job));
+  if (!plan.failed_with(ENOENT)) return plan;
+  return fail(ESRCH,
+              "the store has no running job {:016x}; it was committed or aborted, or 'packfs "
+              "clean' found it silent for {}",
+              job, format_duration(kSilentJobSeconds));
+}
+
+Result<std::vector<RunningJob>> list_jobs(Volume& volume) {
+  std::map<JobId, int64_t> last_parcel;
+  std::vector<RunningJob> jobs;
+  for (const DirectoryEntry& entry : TRY(common_store(volume).list(kJobFolder))) {
+    const auto object = parse_job_object(entry.name);
+    if (!object) continue;
+    last_parcel[object->job] = std::max(last_parcel[object->job], object->seconds);
+    if (!object->is_marker) continue;
+    // With a damaged marker no task can go on, so only its parcels tell its age.
+    const auto plan = read_job(volume, object->job);
+    if (plan.failed_with(ESRCH)) continue;
+    jobs.push_back({object->job, {plan.failed_with(kDamaged) ? 0 : TRY(plan).begun_seconds}});
+  }
+  for (RunningJob& job : jobs)
+    job.last_heard.seconds = std::max(job.last_heard.seconds, last_parcel[job.id]);
+  return jobs;
+}
+
+Result<JobId> begin_job(WritableVolume& volume, JobPlan plan, const Progress& progress) {
+  if (volume.settings().format < 2)
+    return fail(ENOTSUP, "a job needs a store of format 2; run 'packfs upgrade' first");
+  // Tasks must find the store, and a remote writer must have finished its look for leftovers.
+  TRY(volume.flush(progress));
+  const JobId job = random_number();
+  plan.begun_seconds = volume.now().seconds;
+  TRY(put_object(common_store(volume), job_marker_name(job), TRY(encode_job_record(plan))));
+  return job;
+}
+
+Status end_job(WritableVolume& volume, JobId job) {
+  return common_store(volume).remove(job_marker_name(job));
+}
+
+Result<std::vector<RunningJob>> sweep_jobs(WritableVolume& volume) {
+  TRY(volume.replication().check_still_writer());
+  std::vector<RunningJob> kept;
+  RunningJobs running;
+  for (const RunningJob& job : TRY(list_jobs(volume))) {
+    if (volume.now().seconds - job.last_heard.seconds > kSilentJobSeconds) {
+      TRY(end_job(volume, job.id));
+    } else {
+      kept.push_back(job);
+      running.ids.insert(job.id);
+    }
+  }
+  TRY(remove_parcels(common_store(volume), running));
+  TRY(remove_packed(volume, running));
+  return kept;
+}
+
+}  // namespace packfs
