@@ -16,6 +16,7 @@ from machine import REPOSITORY, Machine, clone_and_build
 from proxy import Mock, Proxy
 from secure_servers import Kdc, SecureHdfs
 from servers import LOOPBACK, SERVERS, Hdfs, Minio
+from spark_session import spark  # noqa: F401 (a fixture)
 from store_client import StoreClient
 from volume import BUSY, Volume
 

@@ -1,116 +1,23 @@
 """The data source in tools/spark, installed with pip and run by real executors."""
 
-import hashlib
 import json
 import os
 import random
-import select
 import shutil
-import signal
-import subprocess
-from contextlib import closing, suppress
-from pathlib import Path
 
 import pytest
 
 import recipe
-from commands import PACKFS, packfs, run
-from proxy import Proxy, as_an_observer
+from commands import packfs, run
+from proxy import as_an_observer
 from s3_client import KEY_ID, SECRET
 from secure_servers import tokens_in
-from servers import LOOPBACK, SERVERS, Minio
+from servers import LOOPBACK, Minio
+from spark_session import PYTHON, SOURCE, rows_in, rows_of
 
-PYTHON = SERVERS / "spark/bin/python"
-SOURCE = Path(__file__).parents[2] / "tools/spark"
 SMALL = "block-size=1M"
 
 pytestmark = pytest.mark.deadline(600)
-
-
-class Spark:
-    """Its S3 is MinIO behind `proxy`."""
-
-    def __init__(self, directory, proxy):
-        self.proxy, self.directory = proxy, directory
-        shutil.copytree(SOURCE, directory / "source")
-        install = "install", "--no-index", "--no-deps", "--no-build-isolation", "--target"
-        run(PYTHON, "-m", "pip", *install, directory / "site", directory / "source")
-        # A home of its own, since executors keep their logs there.
-        real_home = SERVERS / "spark/lib/python3.12/site-packages/pyspark"
-        (directory / "home").mkdir()
-        for name in "bin", "jars", "python":
-            (directory / "home" / name).symlink_to(real_home / name)
-        self.env = {"PATH": os.environ["PATH"], **proxy.env} | {
-            "HOME": directory,
-            "KRB5_CONFIG": directory / "krb5.conf",
-            "KRB5CCNAME": directory / "tickets",
-            "PACKFS": PACKFS,
-            "PYTHONPATH": directory / "site",
-            "PYSPARK_PYTHON": PYTHON,
-            "SPARK_HOME": directory / "home",
-            "SPARK_LOCAL_DIRS": directory,
-            "SPARK_LOCAL_IP": LOOPBACK,
-            "SPARK_SCALA_VERSION": "2.13",
-        }
-        with open(directory / "log", "w") as log:
-            self._process = subprocess.Popen(
-                [PYTHON, "-B", Path(__file__).with_name("spark_driver.py")],
-                cwd=directory,
-                env=self.env,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                start_new_session=True,
-            )
-
-    def ask(self, request):
-        print(json.dumps(request), file=self._process.stdin, flush=True)
-        assert select.select([self._process.stdout], [], [], 400)[0], "no answer"
-        line = self._process.stdout.readline()
-        assert line, (self.directory / "log").read_text()[-4000:]
-        return json.loads(line)
-
-    def query(self, store, schema=None, source="packfs", **options):
-        return self.ask(
-            {"store": str(store), "options": options, "schema": schema, "source": source}
-        )
-
-    def rows(self, store, **options):
-        return rows_in(self.query(store, **options))
-
-    def close(self):
-        with suppress(subprocess.TimeoutExpired):
-            self._process.communicate(timeout=30)
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-
-
-@pytest.fixture(scope="module")
-def spark(installed_servers, tmp_path_factory):
-    with (
-        closing(Proxy(installed_servers(Minio))) as proxy,
-        closing(Spark(tmp_path_factory.mktemp("spark"), proxy)) as session,
-    ):
-        yield session
-
-
-def rows_in(reply):
-    assert "rows" in reply, reply["error"]
-    return sorted(reply["rows"])
-
-
-def rows_of(root):
-    return sorted(
-        [
-            os.fsencode(path.relative_to(root)).decode(errors="backslashreplace"),
-            path.stat().st_mtime_ns // 1000,
-            path.stat().st_size,
-            hashlib.sha256(path.read_bytes()).hexdigest(),
-        ]
-        for path in root.rglob("*")
-        if path.is_file() and not path.is_symlink()
-    )
 
 
 def fill(volume):
