@@ -4,7 +4,7 @@ import json
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypedDict
 
@@ -87,7 +87,7 @@ def locate(command: list[str]) -> Iterator[bytes]:
             raise PackfsError(message or f"packfs ended with status {process.returncode}")
 
 
-def plan(lines: Iterable[bytes]) -> list[Task]:
+def plan(lines: Iterable[bytes], keep: Callable[[FileLine], bool]) -> list[Task]:
     """At least one task. Files with no stored bytes join the first."""
     store = StoreLine()
     containers: dict[int, ContainerLine] = {}
@@ -102,6 +102,8 @@ def plan(lines: Iterable[bytes]) -> list[Task]:
                 raise PackfsError("packfs and pyspark-packfs do not match; upgrade the older one")
         elif record["type"] == "container":
             containers[record["id"]] = record
+        elif not keep(record):
+            continue
         elif pieces := record["pieces"]:
             first = pieces[0][3]
             groups[first].append(line)

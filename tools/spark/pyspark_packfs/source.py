@@ -19,6 +19,7 @@ from .containers import read_files
 from .locations import FileLine, PackfsError, Task, locate, path_of, plan
 from .login import Login, log_in
 from .objects import open_objects
+from .period import period_of
 
 SCHEMA = StructType(
     [
@@ -29,6 +30,7 @@ SCHEMA = StructType(
     ]
 )
 OPTIONS = ["path", "under", "asOf", "since", "pathGlobFilter", "exclude", "excludeTemporary"]
+OPTIONS += ["modifiedAfter", "modifiedBefore", "timeZone"]
 # binaryFile needs it for what packfs always does.
 IGNORED_OPTION = "recursiveFileLookup"
 BATCH_BYTES = 4 << 20
@@ -79,15 +81,35 @@ def microseconds(file: FileLine) -> int:
     return seconds * 1_000_000 + file["mtime_nanos"] // 1000
 
 
+def attributes(files: list[FileLine]) -> dict[str, pyarrow.Array]:
+    """All columns but `content`."""
+    return {
+        "path": pyarrow.array(map(path_of, files), pyarrow.string()),
+        "modificationTime": pyarrow.array(map(microseconds, files), pyarrow.timestamp("us", "UTC")),
+        "length": pyarrow.array([file["size"] for file in files], pyarrow.int64()),
+    }
+
+
+class Choice:
+    """The files that the options choose. Making one checks the options."""
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        self.command = locate_command(options)
+        self._period = period_of(options)
+
+    def tasks(self) -> list[Task]:
+        return plan(locate(self.command), lambda file: microseconds(file) in self._period)
+
+
 class PackfsReader(DataSourceReader):
     """It has no pushFilters: Spark 4.1 reuses pruned partitions for unfiltered queries."""
 
-    def __init__(self, command: list[str], columns: list[str]) -> None:
-        self._command = command
+    def __init__(self, choice: Choice, columns: list[str]) -> None:
+        self._choice = choice
         self._columns = columns
 
     def partitions(self) -> Sequence[InputPartition]:
-        tasks = plan(locate(self._command))
+        tasks = self._choice.tasks()
         login = log_in(tasks[0].store["store"]) if "content" in self._columns else Login()
         return [InputPartition((task, login)) for task in tasks]
 
@@ -99,14 +121,8 @@ class PackfsReader(DataSourceReader):
         if "content" in self._columns:
             contents = read_files(open_objects(task.store, login), task.containers, files)
         for batch in batches(files):
-            columns = {
-                "path": pyarrow.array(map(path_of, batch), pyarrow.string()),
-                "modificationTime": pyarrow.array(
-                    map(microseconds, batch), pyarrow.timestamp("us", "UTC")
-                ),
-                "length": pyarrow.array([file["size"] for file in batch], pyarrow.int64()),
-                "content": pyarrow.array(list(islice(contents, len(batch))), pyarrow.binary()),
-            }
+            columns = attributes(batch)
+            columns["content"] = pyarrow.array(list(islice(contents, len(batch))), pyarrow.binary())
             yield pyarrow.RecordBatch.from_pydict({name: columns[name] for name in self._columns})
 
 
@@ -116,11 +132,11 @@ class PackfsDataSource(DataSource):
         return "packfs"
 
     def schema(self) -> StructType:
-        locate_command(self.options)
+        Choice(self.options)
         return SCHEMA
 
     def reader(self, schema: StructType) -> PackfsReader:
         for column in schema:
             if column.name not in SCHEMA.names or column.dataType != SCHEMA[column.name].dataType:
                 raise PackfsError(f"a schema must be a part of {SCHEMA.simpleString()}")
-        return PackfsReader(locate_command(self.options), schema.names)
+        return PackfsReader(Choice(self.options), schema.names)

@@ -1,0 +1,62 @@
+"""A DataFrame that reads only the containers which a query needs.
+
+A Python data source is not told which columns are selected, and cannot safely be told the filters.
+So `content` is a function of a listing: Spark applies filters first, and drops it if it is unused.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from weakref import WeakSet
+
+import pyarrow
+from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql.types import BinaryType
+
+from .listing import ListingSource, contents_at, listing_schema
+from .locations import PackfsError, locate
+from .login import log_in
+from .source import Choice
+
+# Spark warns when a source is registered again.
+registered: WeakSet[SparkSession] = WeakSet()
+
+
+def url_of(store: str, choice: Choice) -> str:
+    """A directory may be a mount of a remote store, or the state of one."""
+    if "://" in store.removeprefix("file://"):
+        return store
+    url: str = json.loads(next(locate(choice.command)))["store"]
+    return url
+
+
+def read(
+    spark: SparkSession,
+    store: str | os.PathLike[str],
+    partitions: Sequence[str] = (),
+    **options: object,
+) -> DataFrame:
+    """The rows of spark.read.format("packfs").options(**options).load(store).
+
+    Each of `partitions` adds a column with the VALUE of the directory NAME=VALUE on a file's path.
+    """
+    if not hasattr(functions, "arrow_udf"):
+        raise PackfsError("pyspark_packfs.read needs Spark 4.1")
+    schema = listing_schema([partitions] if isinstance(partitions, str) else partitions)
+    if len({name.lower() for name in schema.names}) < len(schema):
+        raise PackfsError(f"partitions must not repeat a column's name: {', '.join(schema.names)}")
+    given = {"timezone": str(spark.conf.get("spark.sql.session.timeZone"))}
+    given |= {name.lower(): str(value) for name, value in options.items() if value is not None}
+    given["path"] = os.fspath(store)
+    # The token travels in the function, so that no column or plan shows it.
+    login = log_in(url_of(given["path"], Choice(given)))
+
+    def packfs_content(locations: Iterator[pyarrow.Array]) -> Iterator[pyarrow.Array]:
+        return contents_at(locations, login)
+
+    if spark not in registered:
+        spark.dataSource.register(ListingSource)
+        registered.add(spark)
+    listing = spark.read.format(ListingSource.name()).schema(schema).options(**given).load()
+    content = functions.arrow_udf(packfs_content, BinaryType())
+    return listing.withColumn("content", content("content"))
