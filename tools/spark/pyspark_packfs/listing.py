@@ -83,9 +83,5 @@ class ListingReader(DataSourceReader):
 class ListingSource(DataSource):
     """It must be given a `listing_schema`."""
 
-    @classmethod
-    def name(cls) -> str:
-        return "packfs_listing"
-
     def reader(self, schema: StructType) -> ListingReader:
         return ListingReader(Choice(self.options), schema.names[len(SCHEMA) :])

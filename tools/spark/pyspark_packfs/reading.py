@@ -7,7 +7,8 @@ So `content` is a function of a listing: Spark applies filters first, and drops 
 import json
 import os
 from collections.abc import Iterator, Sequence
-from weakref import WeakSet
+from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 import pyarrow
 from pyspark.sql import DataFrame, SparkSession, functions
@@ -18,8 +19,22 @@ from .locations import PackfsError, locate
 from .login import log_in
 from .source import Choice
 
-# Spark warns when a source is registered again.
-registered: WeakSet[SparkSession] = WeakSet()
+formats: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
+
+
+def listing_format(spark: SparkSession) -> str:
+    """Each session needs its own name, since Spark refuses one that the active session has."""
+    if spark not in formats:
+        name = f"packfs_listing_{uuid4().hex[:8]}"
+
+        class NamedSource(ListingSource):
+            @classmethod
+            def name(cls) -> str:
+                return name
+
+        spark.dataSource.register(NamedSource)
+        formats[spark] = name
+    return formats[spark]
 
 
 def url_of(store: str, choice: Choice) -> str:
@@ -54,9 +69,6 @@ def read(
     def packfs_content(locations: Iterator[pyarrow.Array]) -> Iterator[pyarrow.Array]:
         return contents_at(locations, login)
 
-    if spark not in registered:
-        spark.dataSource.register(ListingSource)
-        registered.add(spark)
-    listing = spark.read.format(ListingSource.name()).schema(schema).options(**given).load()
+    listing = spark.read.format(listing_format(spark)).schema(schema).options(**given).load()
     content = functions.arrow_udf(packfs_content, BinaryType())
     return listing.withColumn("content", content("content"))
