@@ -4,6 +4,7 @@ import json
 import os
 import sys
 
+import pyspark_packfs
 from pyspark.sql import SparkSession
 
 replies = os.fdopen(os.dup(1), "w")
@@ -20,6 +21,7 @@ COLUMNS = {
     "modificationTime": "unix_micros(modificationTime)",
     "content": "sha2(content, 256)",
 }
+sessions = []
 
 
 def load(store, options, schema, source):
@@ -28,11 +30,21 @@ def load(store, options, schema, source):
     return frame.dtypes, frame.selectExpr(*(COLUMNS.get(name, name) for name in frame.columns))
 
 
+def select(sql, read=None):
+    """The view `files` is one DataFrame, until `read` gives the arguments for another."""
+    if read:
+        # The first is in the active session, and the others each in one beside it.
+        session = spark.newSession() if sessions else spark
+        pyspark_packfs.read(session, **read).createOrReplaceTempView("files")
+        sessions.append(session)
+    return sessions[-1].table("files").dtypes, sessions[-1].sql(sql)
+
+
 for line in sys.stdin:
     try:
         # An empty request runs the last query again, as it was planned.
         if request := json.loads(line):
-            columns, query = load(**request)
+            columns, query = (select if "sql" in request else load)(**request)
         reply = {"columns": columns, "rows": query.collect(), "tasks": query.rdd.getNumPartitions()}
     except Exception as error:
         reply = {"error": str(error)}

@@ -72,6 +72,10 @@ class Spark:
     def rows(self, store, **options):
         return rows_in(self.query(store, **options))
 
+    def select(self, sql, **read):
+        """The rows of a query on `files`, which pyspark_packfs.read makes anew if given `read`."""
+        return rows_in(self.ask({"sql": sql, "read": read}))
+
     def close(self):
         with suppress(subprocess.TimeoutExpired):
             self._process.communicate(timeout=30)

@@ -3,12 +3,13 @@
 import json
 import os
 import random
+import re
 import shutil
 
 import pytest
 
 import recipe
-from commands import packfs, run
+from commands import PACKFS, packfs, run
 from proxy import as_an_observer
 from s3_client import KEY_ID, SECRET
 from secure_servers import tokens_in
@@ -16,6 +17,8 @@ from servers import LOOPBACK, Minio
 from spark_session import PYTHON, SOURCE, rows_in, rows_of
 
 SMALL = "block-size=1M"
+ROW = "path, unix_micros(modificationTime), length, sha2(content, 256)"
+NOON = 1_780_315_200  # 2026-06-01T12:00:00Z
 
 pytestmark = pytest.mark.deadline(600)
 
@@ -61,6 +64,7 @@ def test_a_local_store_reads_as_its_mount_does(spark, volume, work):
     reply = spark.query(volume.store)
     assert rows_in(reply) == expected
     assert 3 <= reply["tasks"] <= len(volume.containers())
+    assert spark.select(f"select {ROW} from files", store=str(volume.store)) == expected
     (work / "loose").mkdir()
     assert reply["columns"] == spark.query(work / "loose", source="binaryFile")["columns"]
 
@@ -76,6 +80,79 @@ def test_a_local_store_reads_as_its_mount_does(spark, volume, work):
     assert "is damaged" in spark.query(volume.store)["error"]
     listing = spark.rows(volume.store, schema="length long, path string")
     assert listing == sorted([row[2], row[0]] for row in expected)
+
+
+def test_a_query_reads_only_the_containers_that_it_needs(spark, minio, reach, host, place):
+    volume = host("writer", reach(minio))
+    days = {"day=0": "0", "a.`b=c/day=1%2F%C3%A9": "1/é", "today=2": None}
+    for number, directory in enumerate(days):
+        (volume.root / directory).mkdir(parents=True)
+        for name in "day=9", "other":
+            (volume.root / directory / name).write_text(f"{name} of {number}")
+            os.utime(volume.root / directory / name, (0, NOON + 3600 * number))
+        volume.flush()
+    everything = rows_of(volume.root)
+    volume.umount()
+    containers = sorted(minio.objects(f"{place}/containers"))
+    assert len(containers) == len(days)
+    url = spark.proxy.url(place)
+
+    def fetched():
+        targets = " ".join(target for _, target in spark.proxy.seen)
+        spark.proxy.seen.clear()
+        return sorted(set(re.findall(r"/containers/(\S+)", targets)))
+
+    def rows_of_day(number):
+        return [row for row in everything if row[0].startswith(list(days)[number])]
+
+    spark.proxy.seen.clear()
+    filters = "path like 'day=0/%'", "day = '1/é'", "modificationTime > '2026-06-01T13:00:00Z'"
+    read = {"store": url, "partitions": ["day", "a.`b"]}
+    for number, condition in enumerate(filters):
+        rows = spark.select(f"select {ROW} from files where {condition}", **read)
+        assert (rows, fetched()) == (rows_of_day(number), [containers[number]])
+        read = {}
+
+    # With filters pushed into a Python data source, the rest would lose rows.
+    listing = spark.select("select path, day, `a.``b` from files")
+    assert not fetched()
+    assert listing == sorted(
+        [row[0], day, "c" if number == 1 else None]
+        for number, day in enumerate(days.values())
+        for row in rows_of_day(number)
+    )
+    union = f"select {ROW} from files union all select {ROW} from files where day = '0'"
+    assert spark.select(union) == sorted(everything + rows_of_day(0))
+    join = "select /*+ broadcast(a) */ a.path, sha2(b.content, 256) from files a, files b"
+    assert spark.select(f"{join} where a.day = '0' and b.day is null") == sorted(
+        [a[0], b[3]] for a in rows_of_day(0) for b in rows_of_day(2)
+    )
+
+    # The ends are the times of the first and the last day's files.
+    fetched()
+    period = {"modifiedAfter": "2026-06-01T14:00:00", "modifiedBefore": "2026-06-01T14:00:00Z"}
+    assert spark.rows(url, timeZone="Europe/Paris", **period) == rows_of_day(1)
+    assert fetched() == [containers[1]]
+
+
+def test_content_comes_in_bounded_batches_and_from_one_pass(volume):
+    root = volume.mount()
+    for index in range(5):
+        (root / str(index)).write_bytes(bytes([index]) * (3 << 19))
+    volume.umount()
+    script = f"""
+from pyspark_packfs import objects
+from pyspark_packfs.listing import *
+reads, read = [], objects.Objects.read
+objects.Objects.read = lambda *arguments: reads.append(arguments) or read(*arguments)
+(task,) = Choice({{"path": "{volume.store}"}}).tasks()
+locations = [location_of(file, task) for file in task.files()]
+arrays = pyarrow.array(locations[:4]), pyarrow.array(locations[4:])
+print([len(batch) for batch in contents_at(iter(arrays), Login())], len(reads))
+"""
+    env = {"PACKFS": PACKFS, "PYTHONPATH": SOURCE}
+    # One read is of the seek table.
+    assert run(PYTHON, "-B", "-c", script, env=env).stdout == "[2, 2, 1] 2\n"
 
 
 def test_past_states_and_changes(spark, volume):
@@ -107,6 +184,17 @@ def test_mistakes_are_named(spark, work):
     assert "unknown option 'as-off'" in spark.query(work, **{"as-off": "1"})["error"]
     assert "a schema must be" in spark.query(work, schema="path int")["error"]
     assert f"{work}/none" in spark.query(work / "none")["error"]
+    assert "needs an offset" in spark.query(work, modifiedAfter="2026-06-01T12:00:00")["error"]
+    for mistake, words in (
+        ({"as-off": 1}, "unknown option 'as-off'"),
+        ({"partitions": ["Path"]}, "must not repeat"),
+        ({"modifiedBefore": "noon"}, "modifiedBefore is a time"),
+        ({"modifiedBefore": "2026-06-01", "timeZone": "Mars"}, "unknown time zone 'Mars'"),
+        # This passes the check of the options, since `read` knows the session's zone.
+        ({"modifiedBefore": "2026-06-01"}, f"{work}/none"),
+    ):
+        read = {"store": f"{work}/none"} | mistake
+        assert words in spark.ask({"sql": "select 1", "read": read})["error"]
 
 
 def test_a_remote_store_reads_through_faults(
@@ -152,6 +240,10 @@ def test_executors_read_a_secured_hdfs_with_the_drivers_token(
     volume = host("writer", url)
     (volume.root / "file").write_text("for the executors")
     expected = rows_of(volume.root)
+    # A mount stands for its store, which the driver must see through to get a token.
+    volume.flush()
+    assert spark.select(f"select {ROW} from files", store=str(volume.root)) == expected
+    ((plans,),) = spark.select("explain extended select * from files")
     volume.umount()
     assert spark.rows(url) == expected
 
@@ -160,7 +252,7 @@ def test_executors_read_a_secured_hdfs_with_the_drivers_token(
     error = spark.ask({})["error"]
     assert "token has expired or was cancelled" in error
     logs = [spark.directory / "log", *spark.directory.glob("home/work/*/*/stderr")]
-    for text in error, *(log.read_text() for log in logs):
+    for text in error, plans, *(log.read_text() for log in logs):
         assert not [token for token in tokens if token in text]
 
 
