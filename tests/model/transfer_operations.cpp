@@ -2,7 +2,7 @@
 
 #include "packer/replication/open.h"
 #include "packer/transfer/copy.h"
-#include "tests/support/files_source.h"
+#include "tests/support/jobs.h"
 
 namespace packfs::model {
 
@@ -20,8 +20,12 @@ void import_file(Model& model, Dice& dice) {
         noise(1 + dice.below(!many && dice.one_in(2) ? 40'000 : 500), dice.below(UINT64_MAX));
     expected[path] = {.mode = S_IFREG | 0644, .bytes = files[path]};
   }
+  std::vector<Files> shares(model.volume().settings().format < 2 ? 0 : dice.below(3));
+  for (const auto& file : files) {
+    if (!shares.empty()) shares[dice.below(shares.size())].insert(file);
+  }
   model.commit_changes(expected, [&]() -> Status {
-    TRY(import_files(model.volume(), files));
+    TRY(shares.empty() ? import_files(model.volume(), files) : run_job(model.store, shares));
     return {};
   });
 }

@@ -14,7 +14,7 @@ spark = (
     .config("spark.ui.enabled", "false")
     .config("spark.driver.host", "127.0.0.1")
     .config("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1")
-    .config("spark.task.maxFailures", "1")
+    .config("spark.task.maxFailures", "2")
     .getOrCreate()
 )
 COLUMNS = {
@@ -40,12 +40,26 @@ def select(sql, read=None):
     return sessions[-1].table("files").dtypes, sessions[-1].sql(sql)
 
 
+def pack(pack):
+    return pyspark_packfs.pack(spark, **pack)
+
+
+def write(rows, store, mode="append", options=None):
+    spark.sql(rows).write.format("packfs").mode(mode).options(**options or {}).save(store)
+    return {}
+
+
 for line in sys.stdin:
     try:
         # An empty request runs the last query again, as it was planned.
-        if request := json.loads(line):
-            columns, query = (select if "sql" in request else load)(**request)
-        reply = {"columns": columns, "rows": query.collect(), "tasks": query.rdd.getNumPartitions()}
+        request = json.loads(line)
+        if "pack" in request or "rows" in request:
+            reply = (pack if "pack" in request else write)(**request)
+        else:
+            if request:
+                columns, query = (select if "sql" in request else load)(**request)
+            tasks = query.rdd.getNumPartitions
+            reply = {"columns": columns, "rows": query.collect(), "tasks": tasks()}
     except Exception as error:
         reply = {"error": str(error)}
     print(json.dumps(reply), file=replies, flush=True)

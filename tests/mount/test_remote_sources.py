@@ -102,7 +102,12 @@ def test_a_newer_name_node_lists_in_pages(make_mock, work):
     def status(name):
         numbers = dict.fromkeys(["length", "blockSize", "fileId", "accessTime"], 0)
         kind = "DIRECTORY" if name in ("", "b") else "FILE"
-        return numbers | {"pathSuffix": name, "type": kind, "permission": "755", "modificationTime": 1}
+        return numbers | {
+            "pathSuffix": name,
+            "type": kind,
+            "permission": "755",
+            "modificationTime": 1,
+        }
 
     def answer(request):
         target = urlsplit(request.path)
@@ -200,7 +205,9 @@ def test_archives_read_as_they_do_from_a_disk(server, reach, place, work):
     few = report("import", har, work / "few", "--include", "tree/**")
     assert few["created"] == len(members) - 1
     assert report("import", har, work / "plain", "--as-directory")["created"] >= 3
-    assert "delete an archive" in packfs("import", har, work / "x", "--remove-source", status=2).stderr
+    assert (
+        "delete an archive" in packfs("import", har, work / "x", "--remove-source", status=2).stderr
+    )
 
 
 def test_analyze_says_what_packing_saves(server, reach, place, work):

@@ -13,8 +13,8 @@ from botocore.client import BaseClient
 from botocore.config import Config
 from botocore.session import Session
 
-from .locations import PackfsError
 from .login import read_secret
+from .program import PackfsError
 
 # The defaults mode "auto", which a profile may set, would ask a metadata address.
 STS_CONFIG = Config(defaults_mode="legacy", connect_timeout=10, read_timeout=10)

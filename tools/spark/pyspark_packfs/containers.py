@@ -9,8 +9,9 @@ from itertools import accumulate
 import xxhash
 import zstandard
 
-from .locations import ContainerLine, FileLine, PackfsError, Piece, path_of
+from .locations import ContainerLine, FileLine, Piece, path_of
 from .objects import Objects
+from .program import PackfsError
 
 MOST_REQUEST_BYTES = 8 << 20
 # Reading through a gap this wide is cheaper than another request.

@@ -1,20 +1,16 @@
 """What `packfs locate` prints (docs/spark.md), and its division into tasks."""
 
 import json
-import subprocess
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 import zstandard
 
+from .program import PackfsError
+
 VERSION = 1
-
-
-class PackfsError(Exception):
-    """Its message holds no credential."""
 
 
 class StoreLine(TypedDict, total=False):
@@ -65,26 +61,6 @@ class Task:
         """In the order of their bytes."""
         files: list[FileLine] = json.loads(zstandard.decompress(self.packed_lines))
         return sorted(files, key=lambda file: file["pieces"][0][4] if file["pieces"] else 0)
-
-
-def locate(command: list[str]) -> Iterator[bytes]:
-    """The lines that the command prints. Raises at the end if it failed."""
-    with tempfile.TemporaryFile() as errors:
-        try:
-            process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
-            )
-        except OSError as error:
-            raise PackfsError(
-                f"cannot run {command[0]}: {error.strerror}; install packfs on the driver, "
-                "or give its path in the variable PACKFS"
-            ) from None
-        with process:
-            yield from (line for line in process.stdout or () if line.endswith(b"\n"))
-        if process.returncode != 0:
-            errors.seek(0)
-            message = errors.read().decode(errors="replace").strip()
-            raise PackfsError(message or f"packfs ended with status {process.returncode}")
 
 
 def plan(lines: Iterable[bytes], keep: Callable[[FileLine], bool]) -> list[Task]:

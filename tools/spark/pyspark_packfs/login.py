@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .locations import PackfsError, locate
+from .program import PackfsError, packfs
 
 TOKEN, TOKEN_FILE = "PACKFS_HDFS_TOKEN", "PACKFS_HDFS_TOKEN_FILE"
 
@@ -58,5 +58,4 @@ def log_in(*places: str) -> Login:
     if os.environ.get(TOKEN, "").strip() or os.environ.get(TOKEN_FILE):
         return Login()
     urls = [url for url in places if url.lower().startswith(("webhdfs://", "swebhdfs://"))]
-    command = [os.environ.get("PACKFS") or "packfs", "token"]
-    return Login("".join(line.decode() for url in urls for line in locate([*command, url])))
+    return Login("".join(line.decode() for url in urls for line in packfs(["token", url])))

@@ -20,8 +20,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
-from .locations import PackfsError, StoreLine
+from .locations import StoreLine
 from .login import Login
+from .program import PackfsError
 
 PATIENCE_SECONDS = 20
 BUSY_STATUSES = (408, 429, 500, 502, 503, 504)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
-from .locations import PackfsError
+from .program import PackfsError
 
 EPOCH = datetime.fromtimestamp(0, timezone.utc)  # noqa: UP017 (Python 3.10 has no UTC)
 

@@ -15,8 +15,8 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.types import BinaryType
 
 from .listing import ListingSource, contents_at, listing_schema
-from .locations import PackfsError, locate
 from .login import log_in
+from .program import PackfsError, packfs
 from .source import Choice
 
 formats: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
@@ -41,7 +41,7 @@ def url_of(store: str, choice: Choice) -> str:
     """A directory may be a mount of a remote store, or the state of one."""
     if "://" in store.removeprefix("file://"):
         return store
-    url: str = json.loads(next(locate(choice.command)))["store"]
+    url: str = json.loads(next(packfs(choice.command)))["store"]
     return url
 
 

@@ -1,6 +1,5 @@
 """The data source: `partitions` runs on the driver, and `read` on executors."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
@@ -16,10 +15,12 @@ from pyspark.sql.types import (
 )
 
 from .containers import read_files
-from .locations import FileLine, PackfsError, Task, locate, path_of, plan
+from .locations import FileLine, Task, path_of, plan
 from .login import Login, log_in
 from .objects import open_objects
 from .period import period_of
+from .program import PackfsError, packfs
+from .writer import PackfsWriter
 
 SCHEMA = StructType(
     [
@@ -49,7 +50,7 @@ def locate_command(given: Mapping[str, str]) -> list[str]:
         raise PackfsError("name one store, as in load('s3://bucket/prefix')")
     if options.get(IGNORED_OPTION.lower(), "true").lower() != "true":
         raise PackfsError(f"{IGNORED_OPTION} can only be true")
-    command = [os.environ.get("PACKFS") or "packfs", "locate"]
+    command = ["locate"]
     flags = {"asof": "--as-of", "since": "--since"}
     flags |= {"pathglobfilter": "--include", "exclude": "--exclude"}
     for name, flag in flags.items():
@@ -98,7 +99,7 @@ class Choice:
         self._period = period_of(options)
 
     def tasks(self) -> list[Task]:
-        return plan(locate(self.command), lambda file: microseconds(file) in self._period)
+        return plan(packfs(self.command), lambda file: microseconds(file) in self._period)
 
 
 class PackfsReader(DataSourceReader):
@@ -140,3 +141,6 @@ class PackfsDataSource(DataSource):
             if column.name not in SCHEMA.names or column.dataType != SCHEMA[column.name].dataType:
                 raise PackfsError(f"a schema must be a part of {SCHEMA.simpleString()}")
         return PackfsReader(Choice(self.options), schema.names)
+
+    def writer(self, schema: StructType, overwrite: bool) -> PackfsWriter:
+        return PackfsWriter(self.options, schema, overwrite)
