@@ -23,7 +23,7 @@ from subjects import CLIENT, PACKFS, ROOT, client, run
 sys.path.append(str(ROOT / "tests/mount"))
 
 from loose import put_many  # type: ignore[import]  # noqa: E402
-from servers import SERVERS, Minio  # type: ignore[import]  # noqa: E402
+from servers import SERVERS, Minio, spark_home  # type: ignore[import]  # noqa: E402
 from trees import read_files  # type: ignore[import]  # noqa: E402
 
 PATIENCE_SECONDS = 4 * 3600
@@ -159,10 +159,7 @@ def compare_imports(work: Path, files: int, repeats: int) -> dict[str, list[Figu
     return runs
 
 
-def compare_scans(work: Path, files: int, repeats: int) -> dict[str, list[Figures]]:
-    (work / "loose").mkdir()
-    create(work / "loose", files)
-    land_with_packfs(work / "store", work, files)
+def spark_command(script: str, work: Path) -> list[str]:
     python = str(SERVERS / "spark/bin/python")
     os.environ.update(
         PACKFS=str(PACKFS),
@@ -170,8 +167,17 @@ def compare_scans(work: Path, files: int, repeats: int) -> dict[str, list[Figure
         PYSPARK_PYTHON=python,
         SPARK_LOCAL_IP="127.0.0.1",
         SPARK_LOCAL_DIRS=str(work),
+        SPARK_HOME=str(spark_home(work)),
+        SPARK_SCALA_VERSION="2.13",
     )
-    command = [python, "-B", str(Path(__file__).with_name("spark_scan.py")), str(files)]
+    return [python, "-B", str(Path(__file__).with_name(script))]
+
+
+def compare_scans(work: Path, files: int, repeats: int) -> dict[str, list[Figures]]:
+    (work / "loose").mkdir()
+    create(work / "loose", files)
+    land_with_packfs(work / "store", work, files)
+    command = [*spark_command("spark_scan.py", work), str(files)]
     command += [str(repeats), str(work / "store"), str(work / "loose")]
     runs: dict[str, list[Figures]] = json.loads(
         subprocess.check_output(command, cwd=work, timeout=PATIENCE_SECONDS)

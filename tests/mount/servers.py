@@ -63,6 +63,16 @@ def s3_env(endpoint):
     }
 
 
+def spark_home(directory):
+    """One of its own, since executors keep their logs there."""
+    home = directory / "home"
+    if not home.exists():
+        home.mkdir()
+        for name in "bin", "jars", "python":
+            (home / name).symlink_to(SERVERS / "spark/lib/python3.12/site-packages/pyspark" / name)
+    return home
+
+
 class Server:
     def __init__(self, directory):
         self.directory = directory

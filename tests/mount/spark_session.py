@@ -14,7 +14,7 @@ import pytest
 
 from commands import PACKFS, run
 from proxy import Proxy
-from servers import LOOPBACK, SERVERS, Minio
+from servers import LOOPBACK, SERVERS, Minio, spark_home
 
 PYTHON = SERVERS / "spark/bin/python"
 SOURCE = Path(__file__).parents[2] / "tools/spark"
@@ -28,11 +28,6 @@ class Spark:
         shutil.copytree(SOURCE, directory / "source")
         install = "install", "--no-index", "--no-deps", "--no-build-isolation", "--target"
         run(PYTHON, "-m", "pip", *install, directory / "site", directory / "source")
-        # A home of its own, since executors keep their logs there.
-        real_home = SERVERS / "spark/lib/python3.12/site-packages/pyspark"
-        (directory / "home").mkdir()
-        for name in "bin", "jars", "python":
-            (directory / "home" / name).symlink_to(real_home / name)
         self.env = {"PATH": os.environ["PATH"], **proxy.env} | {
             "HOME": directory,
             "KRB5_CONFIG": directory / "krb5.conf",
@@ -40,7 +35,7 @@ class Spark:
             "PACKFS": PACKFS,
             "PYTHONPATH": directory / "site",
             "PYSPARK_PYTHON": PYTHON,
-            "SPARK_HOME": directory / "home",
+            "SPARK_HOME": spark_home(directory),
             "SPARK_LOCAL_DIRS": directory,
             "SPARK_LOCAL_IP": LOOPBACK,
             "SPARK_SCALA_VERSION": "2.13",

@@ -84,7 +84,7 @@ TEST(Job, WhileItRunsTheStoreGoesOnAndSparesItsObjects) {
   ASSERT_OK(run_task_on(store, job, packed));  // an attempt that loses
   const Receipt receipt = must(run_task_on(store, job, packed));
   const auto upload = must(store.volume->committed().store().create(
-      container_format::object_name({1, random_first_container(job)})));
+      container_format::object_name(container_format::Name{1, random_first_container(job)})));
 
   store.volume.reset();
   ASSERT_OK(store.open());
