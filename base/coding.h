@@ -74,6 +74,12 @@ class Decoder {
   bool ok_ = true;
 };
 
+// An optional last field of a record, which takes no byte while it is absent.
+template <class T>
+struct Trailing : std::optional<T> {
+  using std::optional<T>::operator=;
+};
+
 namespace detail {
 template <class T, template <class...> class Template>
 inline constexpr bool kIs = false;
@@ -104,6 +110,8 @@ void encode_to(std::string& out, const T& value) {
   } else if constexpr (detail::kIs<T, std::optional>) {
     encode_to(out, value.has_value());
     if (value) encode_to(out, *value);
+  } else if constexpr (detail::kIs<T, Trailing>) {
+    if (value) encode_to(out, *value);
   } else if constexpr (detail::kIs<T, std::vector>) {
     put_varint(out, value.size());
     for (const auto& item : value) encode_to(out, item);
@@ -128,6 +136,8 @@ void decode_from(Decoder& in, T& value) {
     value = in.bytes(in.varint());
   } else if constexpr (detail::kIs<T, std::optional>) {
     if (in.varint() != 0) decode_from(in, value.emplace());
+  } else if constexpr (detail::kIs<T, Trailing>) {
+    if (!in.rest().empty()) decode_from(in, value.emplace());
   } else if constexpr (detail::kIs<T, std::vector>) {
     for (uint64_t left = in.varint(); left > 0 && in.ok(); --left) {
       decode_from(in, value.emplace_back());

@@ -46,7 +46,7 @@ Status BulkEditor::commit(CommitKind kind, const Edit& edit, const Committer::Bu
     return {};
   }));
   invalidate(stale_keys);
-  log_failure(parts_.writer.reclaim_orphans());
+  log_failure(committer_.reclaim_orphans());
   return {};
 }
 
@@ -76,8 +76,7 @@ Status BulkEditor::commit_in_steps(CommitKind kind, const StoreDirectory& direct
     }
     return {};
   }());
-  log_failure(parts_.writer.reclaim_orphans(
-      [&] { return committer_.is_full(1) ? committer_.seal() : Status(); }));
+  log_failure(committer_.reclaim_orphans());
   return {};
 }
 

@@ -40,6 +40,10 @@ Status Committer::seal_if(const std::function<bool()>& needed) {
   return seal_locked();
 }
 
+Status Committer::reclaim_orphans() {
+  return parts_.writer.reclaim_orphans([&] { return is_full(1) ? seal() : Status(); });
+}
+
 Status Committer::seal_locked() {
   const auto attempt = [&]() -> Status {
     TRY(move_to_last_commit());

@@ -42,6 +42,9 @@ class Committer {
   // Whether the unsealed changes are `times` as many as one seal should take.
   bool is_full(uint64_t times) const;
 
+  // Removes the orphans that nobody holds, and seals as often as that takes.
+  Status reclaim_orphans();
+
   // Makes a commit of what `build` does, unless that is nothing. It must not change what the tree
   // shows: unsealed changes are applied on top afterwards.
   Status commit(CommitKind kind, const Build& build);

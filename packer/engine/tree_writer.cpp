@@ -109,7 +109,7 @@ Status TreeWriter::reclaim_orphans(const std::function<Status()>& after_each) {
     if (live_.references().keeps(ino)) continue;
     const auto reclaimed = append(change::Reclaim{ino}, {}, false);
     if (!reclaimed.failed_with(ENOENT)) TRY(reclaimed);  // a release may have come first
-    if (after_each) TRY(after_each());
+    TRY(after_each());
   }
   return {};
 }

@@ -34,7 +34,7 @@ class TreeWriter {
   // Undoes holds, and removes the inode if that was all that kept it.
   void release(Ino ino, uint64_t count);
   // Removes the orphans that nobody holds.
-  Status reclaim_orphans(const std::function<Status()>& after_each = {});
+  Status reclaim_orphans(const std::function<Status()>& after_each);
 
   // The rest is for the committer, one call at a time.
 

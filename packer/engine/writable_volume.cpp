@@ -49,7 +49,7 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(
   // None of these is needed to serve the tree, and a full disk may refuse them all.
   if (volume->state()->timeline().records() < kQuickToIndex || volume->committed_->index_is_sound())
     log_failure(volume->tidy());
-  log_failure(volume->writer_.reclaim_orphans());
+  log_failure(volume->committer_.reclaim_orphans());
   volume->replication_->start(*volume);
   return volume;
 }
@@ -102,7 +102,7 @@ Status WritableVolume::tidy(const Progress& progress) {
 Status WritableVolume::close() {
   announce_closing();
   live_.references().release_all();
-  log_failure(writer_.reclaim_orphans());
+  log_failure(committer_.reclaim_orphans());
   TRY(committer_.seal());
   // Or each reader of the closed store would work it out anew.
   log_failure(complete_feed(*committed_, committer_, no_progress));

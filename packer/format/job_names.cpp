@@ -8,7 +8,7 @@ namespace {
 
 // Ids stay below 2^53, which every reader of JSON holds exactly.
 constexpr ContainerId kFirstJobContainer = uint64_t{1} << 52;
-constexpr uint64_t kContainersOfJob = uint64_t{1} << 36;
+constexpr uint64_t kContainersOfJob = uint64_t{1} << 44;
 constexpr uint64_t kMostContainersOfTask = uint64_t{1} << 24;
 
 ContainerId first_container_of(JobId job) {

@@ -81,7 +81,7 @@ struct LeafRecord {
   uint64_t hash = 0;
   CommitNumber fed = 0;     // the commit whose feed refers to it, if any
   std::vector<Fate> fates;  // empty while all are live
-  std::optional<LeafStamp> stamp;
+  Trailing<LeafStamp> stamp;
   PACKFS_FIELDS(id, directory, first_cookie, last_cookie, files, generation, object_number, offset,
                 stored_bytes, hash, fed, fates, stamp)
 

@@ -57,7 +57,7 @@ class ParcelPlacer {
 
   Result<ImportReport> run(std::span<const Receipt> receipts) {
     for (const auto& [name, bytes] : TRY(list_objects(common_store(volume_))))
-      sizes_[name.id] = bytes;
+      sizes_[container_format::object_name(name)] = bytes;
     TRY(volume_.bulk_editor().commit_in_steps(
         CommitKind::kImport, volume_.directory(), [&](const BulkEditor::Step& step) -> Status {
           taken_.add_from(TRY(Tree(*volume_.state()).totals()).next_id);
@@ -78,15 +78,17 @@ class ParcelPlacer {
       for (const Container& container : parcel.containers) TRY(adopt(container));
       TRY(place_arrivals(step, parcel));
       if (parcel.leaf_object) TRY(place_leaves(step, parcel, *parcel.leaf_object));
+      TRY(place_batch(step, {parcel.hard_links}));
     }
     return {};
   }
 
   Status adopt(const Container& object) {
-    if (sizes_[object.id] != object.stored_bytes)
+    if (sizes_[container_format::object_name(object)] != object.stored_bytes)
       return fail(EIO, "{} is missing or cut short", container_format::object_name(object));
-    if (!TRY(volume_.state()->get(container_key(object.id))).empty())
-      return fail(EEXIST, "a task drew the id of an older container; run the job again");
+    if (adopted_.try_emplace(object.id, object.generation).first->second != object.generation ||
+        !TRY(volume_.state()->get(container_key(object.id))).empty())
+      return fail(EEXIST, "a task drew the id of another container; run the job again");
     auto* staged = dynamic_cast<StagedStore*>(&volume_.committed().store());
     return staged != nullptr ? staged->adopt(object) : Status();
   }
@@ -169,8 +171,9 @@ class ParcelPlacer {
   const Progress& progress_;
   const Complaint& complain_;
 
-  std::map<ContainerId, uint64_t> sizes_;  // of the objects in the store
-  uint64_t shift_ = 0;                     // for the contents of the current task
+  std::map<std::string, uint64_t> sizes_;        // of the objects in the store
+  std::map<ContainerId, CommitNumber> adopted_;  // with their generations
+  uint64_t shift_ = 0;                           // for the contents of the current task
   InodeSet taken_;
   Placed placed_;
 };

@@ -28,9 +28,10 @@ struct Parcel {
   // What is in no leaf.
   std::string arrivals;
   std::vector<PackedContent> contents;
+  std::string hard_links;  // arrivals too, which need all the others first
   std::vector<Failure> failures;
 
-  PACKFS_FIELDS(containers, leaf_object, leaves, arrivals, contents, failures)
+  PACKFS_FIELDS(containers, leaf_object, leaves, arrivals, contents, hard_links, failures)
 };
 
 // What one attempt at a task has done. Only the attempts whose receipts reach the commit count.

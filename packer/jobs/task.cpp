@@ -28,7 +28,7 @@ FilesByDirectory sort_out(const Batch& batch, Parcel& parcel) {
         parcel.contents.push_back(*packed);
       }
     }
-    if (!in_leaf) arrival.encode_to(parcel.arrivals);
+    if (!in_leaf) arrival.encode_to(arrival.item.link_to ? parcel.hard_links : parcel.arrivals);
   }
   return plain;
 }
@@ -75,7 +75,9 @@ Result<Parcel> make_parcel(Volume& volume, const Batch& batch) {
 }
 
 Status hand_in(Volume& volume, const Parcel& parcel, Receipt& receipt) {
-  if (parcel.arrivals.empty() && parcel.leaves.empty() && parcel.failures.empty()) return {};
+  if (parcel.arrivals.empty() && parcel.leaves.empty() && parcel.hard_links.empty() &&
+      parcel.failures.empty())
+    return {};
   receipt.parcels.push_back(new_parcel_name(receipt.job, volume.now().seconds));
   return put_object(volume.committed().store(), receipt.parcels.back(),
                     TRY(encode_job_record(parcel)));

@@ -99,7 +99,7 @@ class Proxy:
                      cut    half of the reply's body
                      lost   the server acts, but the connection is reset
       choose       instead: a function from (method, target) to a fault or None. It may block,
-                   and may also give "conflict": S3's 409, and the server sees nothing
+                   and may also give "conflict" or "denied": S3's 409 or 403, unseen by the server
       data_host    the name by which a redirect calls the DataNode
       black_hole   requests are swallowed, and reset once it is False again
       strip_if_none_match
@@ -148,6 +148,8 @@ class Proxy:
             return request.reset()
         if fault == "busy":
             return request.reply(503, "<Error><Code>SlowDown</Code></Error>")
+        if fault == "denied":
+            return request.reply(403, "<Error><Code>AccessDenied</Code></Error>")
         if fault == "conflict":
             return request.reply(409, "<Error><Code>ConditionalRequestConflict</Code></Error>")
         try:

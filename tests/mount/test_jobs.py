@@ -10,7 +10,7 @@ import pytest
 from commands import PACKFS, packfs
 from loose import put, put_all, tar_of
 from servers import Minio
-from trees import assert_holds, noise, sample_files
+from trees import assert_holds, noise, sample_files, write_files
 
 
 def begin(store, *flags):
@@ -82,6 +82,30 @@ def test_other_writers_spare_a_running_job(server, reach, place, work, monkeypat
     packfs("check", store, "--data")
     packfs("export", store, work / "out")
     assert_holds(work / "out", files)
+
+
+def test_hard_links_come_through_a_task(work):
+    write_files(work / "tree", files := sample_files(70))
+    (work / "tree/zz").hardlink_to(work / "tree" / min(files))
+    store = work / "store"
+    job = begin(store)
+    tar = subprocess.check_output(["tar", "--sort=name", "-cC", work / "tree", "."])
+    commit(
+        store, job, [subprocess.check_output([PACKFS, "task", "-", store, job], input=tar).decode()]
+    )
+    packfs("verify", work / "tree", store)
+
+
+def test_a_writer_that_was_taken_over_ends_no_job(minio, reach, host):
+    store = reach(minio)
+    old, new = host("old", store), host("new", store, "take-over")
+    job = begin(new.root)
+    receipt = task(store, job, {"file": b"bytes"})
+    commit(old.root, job, [receipt], status=1)
+    packfs("job", "abort", old.root, job, status=1)
+    commit(new.root, job, [receipt])
+    assert_holds(new.root, {"file": b"bytes"})
+    old.kill()
 
 
 def test_ranges_cover_each_file_once_wherever_they_are_cut(server, reach, place, work):

@@ -101,9 +101,21 @@ ROWS = """
 """
 
 
-def test_rows_become_files(spark, minio, reach):
-    store = reach(spark.proxy)
-    assert spark.ask({"rows": ROWS, "store": store}) == {}
+def test_rows_become_files_though_the_commit_is_refused_at_first(spark, minio, reach):
+    store, refused = reach(spark.proxy), []
+
+    def refuse(method, target):
+        if method == "PUT" and target.endswith("1.commit") and len(refused) < 4:
+            refused.append(target)
+            return "denied"
+        return None
+
+    spark.proxy.choose = refuse
+    try:
+        assert spark.ask({"rows": ROWS, "store": store}) == {}
+    finally:
+        del spark.proxy.choose
+    assert len(refused) == 4
     expected = sorted(
         [
             f"day={i % 3}/{i} \u00e9",

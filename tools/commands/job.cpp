@@ -61,9 +61,10 @@ Result<int> commit_receipts(Session& session, WritableVolume& volume, const Prog
   Json json;
   std::string text = describe_import(TRY(done), json) + "\n";
   log_failure(merge_timeline(volume, progress));
-  TRY(volume.replication().flush(progress));
+  const Status sent = volume.replication().flush(progress);
   const int status = TRY(failures.finish(/*complete=*/true, json, text));
-  TRY(report(session, json.number("commit", commit), text));
+  TRY(report(session, json.number("commit", commit).flag("pending", !sent), text));
+  TRY(sent);
   return status;
 }
 

@@ -111,7 +111,7 @@ TEST_F(LoneWriter, ARemovedFileLastsExactlyAsLongAsItIsHeld) {
   const Ino held = must(create("held", true)).ino, loose = must(create("loose")).ino;
   for (const char* name : {"held", "loose"})
     ASSERT_OK(writer->apply(change::Remove{kRootIno, name}));
-  ASSERT_OK(writer->reclaim_orphans());
+  ASSERT_OK(writer->reclaim_orphans([] { return Status(); }));
   EXPECT_TRUE(shows(held));
   EXPECT_FALSE(shows(loose));
   writer->release(held, 1);

@@ -148,6 +148,18 @@ TEST(Job, CommitsNothingIfAnObjectIsMissing) {
   }
 }
 
+TEST(Job, NothingIsSweptWhileTheStoreLacksAContainer) {
+  TestStore store;
+  ASSERT_OK(store.open());
+  ASSERT_OK(import_files(*store.volume, {{"file", "bytes"}}));
+  ASSERT_OK(store.disk->remove(store.stored(container_format::kFolder).front()));
+  const JobId job = must(begin_job(*store.volume, {}, no_progress));
+  ASSERT_OK(run_task_on(store, job, {{"other", "bytes"}}));
+  ASSERT_OK(end_job(*store.volume, job));
+  ASSERT_OK(sweep_jobs(*store.volume));
+  EXPECT_EQ(store.stored(container_format::kFolder).size(), 1U);
+}
+
 TEST(Job, NeedsFormat2) {
   TestStore store;
   store.create_in_format_1();

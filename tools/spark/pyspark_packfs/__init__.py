@@ -1,5 +1,6 @@
 """spark.read.format("packfs"). Spark finds it by this package's name and by `DefaultSource`."""
 
+from .job import PendingCommit
 from .packing import pack
 from .program import PackfsError
 from .reading import read
@@ -7,4 +8,4 @@ from .source import PackfsDataSource
 
 DefaultSource = PackfsDataSource
 
-__all__ = ["DefaultSource", "PackfsDataSource", "PackfsError", "pack", "read"]
+__all__ = ["DefaultSource", "PackfsDataSource", "PackfsError", "PendingCommit", "pack", "read"]

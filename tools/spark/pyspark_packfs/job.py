@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,11 @@ from .program import PackfsError, packfs
 
 # How long the driver waits for a store that another writer has, at the start and at the end.
 WAIT_TO_BEGIN, WAIT_TO_END = "--wait=1m", "--wait=30m"
+TRIES_TO_SEND = 15
+
+
+class PendingCommit(PackfsError):
+    """The job cannot fail any more, but the store's server does not have its commit yet."""
 
 
 class Report(TypedDict, total=False):
@@ -24,6 +30,7 @@ class Report(TypedDict, total=False):
     bytes: int
     failed: int
     failures: str
+    pending: bool
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,27 @@ class Job:
         try:
             lines.extend(packfs([*words, "--", "commit", self.store, self.id], receipts))
         except PackfsError as error:
-            # It reports only once the store has the commit.
+            # It reports only once the commit is made.
             if not lines:
                 raise
             warnings.warn(f"the job is committed, but: {error}", stacklevel=3)
         report: Report = json.loads(b"".join(lines))
+        if report.pop("pending"):
+            self._send()
         return report
+
+    def _send(self) -> None:
+        for tries_left in reversed(range(TRIES_TO_SEND)):
+            try:
+                list(packfs(["flush", "--", self.store]))
+                return
+            except PackfsError as error:
+                if not tries_left:
+                    raise PendingCommit(
+                        "the job is committed on the driver, so do not run it again; its files "
+                        f"appear once 'packfs flush {self.store}' succeeds there: {error}"
+                    ) from None
+                time.sleep(2)
 
     def abort(self) -> None:
         """It never raises, as that would hide why the job has failed."""

@@ -89,7 +89,10 @@ def pack(
     keep_going: bool = False,
     files_per_task: int = 50_000,
 ) -> Report:
-    """Adds the files below the URL `source` to `store` with one commit, or raises and adds none."""
+    """Adds the files below the URL `source` to `store` with one commit.
+
+    If it raises anything but PendingCommit, it has added none.
+    """
     context = spark.sparkContext
     flags = flags_for("into", into) + flags_for("existing", existing)
     flags += ["--archive"] * archive + ["--keep-going"] * keep_going
