@@ -89,7 +89,7 @@ def test_hard_links_come_through_a_task(work):
     (work / "tree/zz").hardlink_to(work / "tree" / min(files))
     store = work / "store"
     job = begin(store)
-    tar = subprocess.check_output(["tar", "--sort=name", "-cC", work / "tree", "."])
+    tar = subprocess.check_output(["tar", "--sort=name", "-Hposix", "-cC", work / "tree", "."])
     commit(
         store, job, [subprocess.check_output([PACKFS, "task", "-", store, job], input=tar).decode()]
     )
