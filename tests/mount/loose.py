@@ -35,7 +35,7 @@ def put(server, path, data):
 
 
 def put_all(server, top, files):
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(8 if isinstance(server, Minio) else 100) as pool:
         list(pool.map(lambda name: put(server, f"{top}/{name}", files[name]), files))
 
 

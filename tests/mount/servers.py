@@ -248,6 +248,8 @@ class Hdfs(Server):
             *("java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
             *("-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Dfile.encoding=UTF-8"),
             f"-Djava.io.tmpdir={self.directory}",
+            # A DataNode's thread sleeps for 0.4 s as it closes a file.
+            "-Dio.netty.eventLoopThreads=128",
             *self._java_flags,
             *("-cp", f"{self.directory}/conf:{SERVERS}/hdfs/classpath/*"),
             f"org.apache.hadoop.hdfs.server.{server}",
