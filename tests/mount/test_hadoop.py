@@ -36,6 +36,8 @@ def judged(tmp_path_factory):
     python = SERVERS.resolve() / "spark/bin/python"
     env = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8", "PYSPARK_PYTHON": str(python)}
     env |= {"SPARK_LOCAL_IP": LOOPBACK, "SPARK_LOCAL_DIRS": str(work)}
+    # The run is too short to repay the optimising compiler.
+    env |= {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
     paths = [work / name for name in ("a.har", "three.seq", "one.seq/part-00000.seq", "report")]
     run(python, Path(__file__).with_name("hadoop_judge.py"), *paths, env=env, cwd=work)
     return json.loads((work / "report").read_text())
