@@ -1,0 +1,36 @@
+# Shortens the builds for the sanitizers, as CMAKE_PROJECT_INCLUDE. No other build has precompiled
+# headers, because ccache does not take what uses them.
+
+function(share_precompiled targets)
+  list(POP_FRONT targets first)
+  target_precompile_headers(${first} PRIVATE ${ARGN})
+  foreach(target ${targets})
+    if(TARGET ${target})
+      target_precompile_headers(${target} REUSE_FROM ${first})
+    endif()
+  endforeach()
+endfunction()
+
+function(shorten_build)
+  # The unit tests spend their time in the busy layers, and the fuzzers also in the parsers.
+  set(busy base table tree leveldb format objects storage leaves commit engine)
+  set(parsers remote interchange fetching cli)
+  set(others history replication upkeep integrity transfer fusefs daemon support commands)
+  share_precompiled("${busy};${parsers};test_support;packfs_fuzz" base/result.h <algorithm>
+                    <condition_variable> <functional> <map> <memory> <set> <thread> <unordered_map>
+                    <variant> <vector>)
+  share_precompiled("${others};packfs_tests" packer/engine/writable_volume.h)
+
+  if(PACKFS_TESTS)
+    foreach(target ${others} packfs_tests)
+      target_compile_options(${target} PRIVATE -O0)
+    endforeach()
+    # The linker keeps the first copy of a template, so the optimised ones must come first.
+    list(TRANSFORM busy REPLACE ".+" "$<TARGET_FILE:\\0>")
+    set(busy -Wl,--whole-archive ${busy} -Wl,--no-whole-archive)
+    target_link_options(packfs_tests PRIVATE ${busy})
+    target_link_options(packfs_fuzz PRIVATE ${busy})
+  endif()
+endfunction()
+
+cmake_language(DEFER CALL shorten_build)
