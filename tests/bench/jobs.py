@@ -95,14 +95,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("benchmark", choices=["executors", "commit"])
-    parser.add_argument("--files", type=int, help="default: 50,000, or 20 million to commit")
+    parser.add_argument("--files", type=int, help="default: 20,000, or 5 million to commit")
     parser.add_argument("--directory", default="/var/tmp", help="where the data goes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.directory) as work:
         if arguments.benchmark == "executors":
-            compare_executors(Path(work).resolve(), arguments.files or 50_000)
+            compare_executors(Path(work).resolve(), arguments.files or 20_000)
         else:
-            measure_commits(Path(work).resolve(), arguments.files or 20_000_000)
+            measure_commits(Path(work).resolve(), arguments.files or 5_000_000)
 
 
 if __name__ == "__main__":

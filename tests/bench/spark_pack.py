@@ -33,11 +33,14 @@ def main() -> None:
     rates = {}
     works: list[Callable[[str], int]] = [pack, write]
     for work in works:
-        # The first round only warms the JVMs and the Python workers.
-        for repeat in range(2):
+        rounds = []
+        for repeat in range(3):
             start = time.monotonic()
             count = work(f"{stores}/{work.__name__}-{repeat}")
-            rates[work.__name__] = count / (time.monotonic() - start)
+            rounds.append(count / (time.monotonic() - start))
+        print(work.__name__, rounds, file=sys.stderr)
+        # The early rounds warm the JVMs and the Python workers.
+        rates[work.__name__] = max(rounds)
     spark.stop()
     print(json.dumps(rates))
 

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 import s3_client
-from servers import LOOPBACK, Minio, fetch
+from commands import run
+from servers import LOOPBACK, SERVERS, Minio, fetch
 
 
 def data_node_for(hdfs, path):
@@ -37,6 +38,17 @@ def put(server, path, data):
 def put_all(server, top, files):
     with ThreadPoolExecutor(8 if isinstance(server, Minio) else 100) as pool:
         list(pool.map(lambda name: put(server, f"{top}/{name}", files[name]), files))
+
+
+def put_with_hadoop(hdfs, top, directory, **options):
+    """By Hadoop's own protocol, which is many times faster for many files."""
+    jars = SERVERS / "spark/lib/python3.12/site-packages/pyspark/jars/*"
+    java = "java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", f"-DHADOOP_USER_NAME={hdfs.user}"
+    shell = "-cp", f"{hdfs.directory}/conf:{jars}", "org.apache.hadoop.fs.FsShell"
+    # Closing a file waits this long for the NameNode.
+    retry = "-Ddfs.client.block.write.locateFollowingBlock.initial.delay.ms=10"
+    patience = "-Ddfs.client.block.write.locateFollowingBlock.retries=15"
+    run(*java, *shell, retry, patience, "-put", "-d", "-t", 16, directory, f"/{top}", **options)
 
 
 def tar_of(files, mode="w"):

@@ -5,9 +5,9 @@ import os
 import re
 
 from commands import PACKFS, packfs, run
-from loose import put_all
+from loose import put_with_hadoop
 from machine import REPOSITORY
-from trees import assert_holds, sample_files
+from trees import assert_holds, sample_files, write_files
 
 FILES = int(os.environ.get("PACKFS_RECIPE_FILES", 100))
 SECONDS = 600 + FILES
@@ -15,7 +15,8 @@ SECONDS = 600 + FILES
 
 def follow_the_recipe(hdfs, place, spark, work):
     files = sample_files(FILES, top="data/events")
-    put_all(hdfs, place, files)
+    write_files(work / "loose", files)
+    put_with_hadoop(hdfs, place, work / "loose", timeout=SECONDS)
     page = (REPOSITORY / "docs/remote-sources.md").read_text()
     script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
     env = os.environ | {"HDFS": hdfs.url(place), "PATH": f"{PACKFS.parent}:{os.environ['PATH']}"}
