@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
+#include "base/descriptor.h"
 
 namespace packfs {
 
@@ -40,6 +40,8 @@ class File : public Readable {
   virtual void start_writing(uint64_t /*offset*/, uint64_t /*count*/) {}
   // Takes an exclusive lock until the file is closed; false if another holds it.
   virtual Result<bool> try_lock() = 0;
+  // For sharing it, and its lock, with another process; -1 if it is not the system's.
+  virtual int descriptor() const { return -1; }
 };
 
 enum class OpenMode : uint8_t {
@@ -88,6 +90,8 @@ class Disk {
 };
 
 Disk& system_disk();
+// A file of that disk which another process has opened.
+std::shared_ptr<File> system_file(Descriptor descriptor, std::string path);
 
 // "." for a path with no slash.
 std::string parent_path(std::string_view path);

@@ -77,6 +77,8 @@ class SystemFile final : public File {
                     SYNC_FILE_RANGE_WRITE);
   }
 
+  int descriptor() const override { return fd_.get(); }
+
   Result<bool> try_lock() override {
     if (flock(fd_.get(), LOCK_EX | LOCK_NB) == 0) return true;
     if (errno == EWOULDBLOCK) return false;
@@ -193,6 +195,10 @@ class SystemDisk final : public Disk {
 };
 
 }  // namespace
+
+std::shared_ptr<File> system_file(Descriptor descriptor, std::string path) {
+  return std::make_shared<SystemFile>(std::move(descriptor), std::move(path));
+}
 
 Disk& system_disk() {
   static SystemDisk disk;

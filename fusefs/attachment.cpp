@@ -117,7 +117,10 @@ Status attach(fuse_session* session, const KernelMount& options) {
     if (!options.placeholder) return mount_with_libfuse(session, path, options);
     TRY(mount_directly(options));
   }
-  const Descriptor device = TRY(mount_directly(options));
+  return attach_to(session, TRY(mount_directly(options)), options);
+}
+
+Status attach_to(fuse_session* session, const Descriptor& device, const KernelMount& options) {
   const int for_session = fcntl(device.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   return mount_with_libfuse(session, fmt::format("/dev/fd/{}", for_session), options);
 }

@@ -4,7 +4,7 @@
 // an empty directory. Root mounts on top of a dead mount, which leaves no gap; the dead one stays
 // beneath until the end. A placeholder is a mount that was dead from the start.
 
-#include "base/result.h"
+#include "base/descriptor.h"
 #include "fusefs/kernel_mount.h"
 
 struct fuse_session;
@@ -20,6 +20,9 @@ Status restore_placeholder(const KernelMount& options);
 
 // Makes the directory if it is missing.
 Status attach(fuse_session* session, const KernelMount& options);
+
+// Serves a mount that exists, through its descriptor of /dev/fuse.
+Status attach_to(fuse_session* session, const Descriptor& device, const KernelMount& options);
 
 // Detaches the dead mounts of a store from the top, but for the `keep` lowest.
 Status clear_dead_mounts(const std::string& mountpoint, const std::string& store, size_t keep);

@@ -28,6 +28,7 @@ void tune(fuse_conn_info& connection) {
                                  FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ;
   connection.want = (connection.want | (connection.capable & kWanted)) & ~kUnwanted;
   connection.max_background = 64;
+  connection.max_write = std::min<unsigned>(connection.max_write, kMostWriteBytes);
 }
 
 Result<TreeWriter*> Filesystem::writer() const {
@@ -45,19 +46,30 @@ Result<std::string> Filesystem::read(Node node, uint64_t offset, uint64_t count)
   return volume.reader().read(at.view, at.ino, offset, count);
 }
 
-// These fail if the kernel has nothing to forget.
+// The kernel fails it if it has nothing to forget.
+void Filesystem::notify(fuse_notify_code code, const auto& fields, std::string_view rest) {
+  const fuse_out_header header{static_cast<uint32_t>(sizeof header + sizeof fields + rest.size()),
+                               code};
+  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
+  bytes.append(reinterpret_cast<const char*>(&fields), sizeof fields).append(rest);
+  const std::shared_lock lock(notifying);
+  // Without the keeper's help, the risk of being killed in it is the lesser evil.
+  if (!stopping && (keeper == nullptr || !keeper->notify(bytes)))
+    std::ignore = ::write(fuse_session_fd(session), bytes.data(), bytes.size());
+}
+
 void Filesystem::invalidate(Node node, std::string_view name) {
   if (name.empty()) return drop_pages(node, {});
-  const std::shared_lock lock(notifying);
-  if (!stopping)
-    fuse_lowlevel_notify_inval_entry(session, node, std::string(name).c_str(), name.size());
+  notify(FUSE_NOTIFY_INVAL_ENTRY,
+         fuse_notify_inval_entry_out{node, static_cast<uint32_t>(name.size())},
+         std::string(name) + '\0');
 }
 
 void Filesystem::drop_pages(Node node, const Extent& range) {
-  const std::shared_lock lock(notifying);
-  if (stopping) return;
-  fuse_lowlevel_notify_inval_inode(session, node, static_cast<off_t>(range.offset),
-                                   static_cast<off_t>(range.length));
+  notify(FUSE_NOTIFY_INVAL_INODE,
+         fuse_notify_inval_inode_out{node, static_cast<int64_t>(range.offset),
+                                     static_cast<int64_t>(range.length)},
+         {});
 }
 
 bool Filesystem::store_pages(Node node, std::string_view bytes) {
@@ -70,6 +82,7 @@ bool Filesystem::store_pages(Node node, std::string_view bytes) {
 void Filesystem::stop_notifying() {
   stopping = true;
   const std::lock_guard lock(notifying);
+  if (keeper != nullptr) keeper->stop_notifying();
 }
 
 double cache_seconds(Node node) {
@@ -128,7 +141,7 @@ void reply_error(fuse_req_t request, const Error& error) {
   const bool answer = is_plain(error) || error.code == ENOSPC || error.code == EDQUOT ||
                       error.code == EINVAL || error.code == EROFS;
   if (!answer) log_error(error.message);
-  fuse_reply_err(request, answer ? error.code : EIO);
+  fuse_reply_err(request, ServingLoop::request().refusal = answer ? error.code : EIO);
 }
 
 }  // namespace packfs

@@ -7,9 +7,11 @@
 #include <shared_mutex>
 
 #include "base/exceptions.h"
+#include "fusefs/keeper/keeper_link.h"
 #include "fusefs/listings.h"
 #include "fusefs/nodes.h"
 #include "fusefs/page_prefetcher.h"
+#include "fusefs/serving_loop.h"
 #include "packer/engine/writable_volume.h"
 
 namespace packfs {
@@ -18,10 +20,11 @@ namespace packfs {
 struct Filesystem {
   Volume& volume;
   Nodes nodes;
+  Listings listings;
   WritableVolume* writable = as_writable(volume);
   fuse_session* session = nullptr;
   bool opens_without_messages = false;
-  Listings listings;
+  KeeperLink* keeper = nullptr;  // which sends the notifications, if there is one
   // Set for a mount of what another process changes: how long the kernel may keep a name, and what
   // says whether to try a failed request again.
   double most_name_seconds = std::numeric_limits<double>::max();
@@ -45,6 +48,7 @@ struct Filesystem {
   bool store_pages(Node node, std::string_view bytes);
   // Waits for those under way, which need the serving loop, and makes later ones do nothing.
   void stop_notifying();
+  void notify(fuse_notify_code code, const auto& fields, std::string_view rest);
 };
 
 fuse_lowlevel_ops filesystem_operations();
@@ -76,6 +80,11 @@ template <class... Args, Status (*kHandler)(Filesystem&, fuse_req_t, Args...)>
 struct Handle<kHandler> {
   static void call(fuse_req_t request, Args... args) {
     Filesystem& fs = *static_cast<Filesystem*>(fuse_req_userdata(request));
+    // What an earlier worker has refused must not take effect now.
+    if (const int refusal = ServingLoop::request().refusal) {
+      fuse_reply_err(request, refusal);
+      return;
+    }
     const auto handle = [&] { return kHandler(fs, request, args...); };
     Status done = catching(handle);
     if (!done && fs.recover && fs.recover(done.error())) done = catching(handle);

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <mutex>
-#include <unordered_map>
 #include <unordered_set>
 
+#include "base/shared_map.h"
 #include "index/tree/records.h"
 
 namespace packfs {
@@ -12,14 +12,12 @@ namespace packfs {
 // program that makes a file for each one it lists would never finish. Thread-safe.
 class Listings {
  public:
-  struct Opened {
-    uint64_t handle;
-    // Listings that end at different entries must not share the kernel's cache, so one at a time
-    // may use it.
-    bool may_cache;
-  };
+  // Goes on with those in that shared memory, if there is any.
+  explicit Listings(Descriptor memory = Descriptor());
 
-  Opened open(uint64_t node);
+  // Returns whether it may use the kernel's cache. Listings that end at different entries must not
+  // share that, so one at a time may. These two can be repeated, as no handle is used again.
+  bool open(uint64_t handle, uint64_t node);
   void close(uint64_t handle);
   // The first cookie that the listing leaves out. `restart` sets it to `next_cookie`.
   Cookie horizon(uint64_t handle, bool restart, Cookie next_cookie);
@@ -31,8 +29,7 @@ class Listings {
   };
 
   std::mutex mutex_;
-  uint64_t next_handle_ = 1;
-  std::unordered_map<uint64_t, Listing> open_;
+  SharedMap<Listing> open_;
   std::unordered_set<uint64_t> caching_nodes_;
 };
 

@@ -42,14 +42,17 @@ Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char*
 }
 
 Status forget_many(Filesystem& fs, fuse_req_t request, size_t count, fuse_forget_data* nodes) {
-  for (const fuse_forget_data& node : std::span(nodes, count)) fs.release(node.ino, node.nlookup);
+  // They lie in the request's slot, so the next worker finds only the counts that are still to do.
+  for (fuse_forget_data& node : std::span(nodes, count))
+    fs.release(node.ino, std::atomic_ref(node.nlookup).exchange(0));
   fuse_reply_none(request);
   return {};
 }
 
 Status forget(Filesystem& fs, fuse_req_t request, fuse_ino_t node, uint64_t count) {
-  fuse_forget_data one{node, count};
-  return forget_many(fs, request, 1, &one);
+  if (!ServingLoop::request().used_up.exchange(true)) fs.release(node, count);
+  fuse_reply_none(request);
+  return {};
 }
 
 Status get_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_file_info*) {
@@ -103,11 +106,12 @@ Status seek(Filesystem& fs, fuse_req_t request, fuse_ino_t node, off_t from, int
 }
 
 Status open_directory(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
-  const Listings::Opened opened = fs.listings.open(node);
-  file->fh = opened.handle;
-  file->cache_readdir = opened.may_cache && node != kSnapshotsNode;
+  RequestSlot& slot = ServingLoop::request();
+  file->fh = slot.header().unique;
+  file->cache_readdir = fs.listings.open(file->fh, node) && node != kSnapshotsNode;
   file->keep_cache = 1;
-  if (fuse_reply_open(request, file) != 0) fs.listings.close(opened.handle);
+  // An earlier worker may have answered.
+  if (fuse_reply_open(request, file) != 0 && slot.earlier_workers == 0) fs.listings.close(file->fh);
   return {};
 }
 

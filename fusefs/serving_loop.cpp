@@ -7,7 +7,6 @@
 #include <sys/eventfd.h>
 
 #include <array>
-#include <cstring>
 
 #include "base/exceptions.h"
 #include "base/logging.h"
@@ -23,6 +22,7 @@ constexpr size_t kMostThreads = 256;
 
 thread_local ServingLoop* serving_loop = nullptr;
 thread_local uint64_t serving_ticket = 0;
+thread_local RequestSlot* serving_slot = nullptr;
 
 // On one CPU, polling only keeps the client from running.
 bool has_several_cpus() {
@@ -32,13 +32,16 @@ bool has_several_cpus() {
 
 }  // namespace
 
-ServingLoop::ServingLoop(fuse_session* session, RequestMeter* meter)
+ServingLoop::ServingLoop(fuse_session* session, RequestSlots& slots, RequestMeter* meter)
     : session_(session),
+      slots_(slots),
       meter_(meter),
       ended_(eventfd(0, EFD_CLOEXEC)),
       polls_(has_several_cpus()) {
   const int fd = fuse_session_fd(session);
   fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+  // libfuse needs it first. If the kernel has had its answer, it ignores this one.
+  if (slots.greeting() != nullptr) answer(*slots.greeting());
   const std::lock_guard lock(mutex_);
   threads_.emplace_back([this] { work(); });
 }
@@ -63,27 +66,41 @@ void ServingLoop::step_aside() {
   serving_loop->wake_standby_.notify_one();
 }
 
+RequestSlot& ServingLoop::request() { return *serving_slot; }
+
 void ServingLoop::work() {
   serving_loop = this;
-  fuse_buf buffer{};
   while (wait_for_lead()) {
-    for (bool leads = true; leads && receive(buffer);) {
-      uint64_t ticket = serving_ticket = ++ticket_;
-      if (standby_asleep_) {
-        const std::lock_guard lock(mutex_);
-        standby_asleep_ = false;
-        wake_standby_.notify_one();
-      }
-      answer(buffer);
-      leads = ticket_.compare_exchange_strong(ticket, ticket + 1);
-    }
+    lead();
     const std::lock_guard lock(mutex_);
     ++spare_threads_;
   }
-  free(buffer.mem);
 }
 
-void ServingLoop::answer(const fuse_buf& request) {
+void ServingLoop::lead() {
+  RequestSlot* slot = &slots_.take();
+  for (bool leads = true; leads && receive(*slot);) {
+    const bool inherited = slot->earlier_workers > 0;
+    uint64_t ticket = serving_ticket = ++ticket_;
+    if (standby_asleep_) {
+      const std::lock_guard lock(mutex_);
+      standby_asleep_ = false;
+      wake_standby_.notify_one();
+    }
+    answer(*slot);
+    leads = ticket_.compare_exchange_strong(ticket, ticket + 1);
+    if (slot->header().opcode != FUSE_INIT) {
+      slot->clear();
+      if (leads && !inherited) continue;
+      slots_.give_back(*slot);
+    }
+    if (leads) slot = &slots_.take();
+  }
+}
+
+void ServingLoop::answer(RequestSlot& slot) {
+  serving_slot = &slot;
+  const fuse_buf request{.size = slot.header().len, .mem = slot.bytes.data()};
   if (meter_ == nullptr) return fuse_session_process_buf(session_, &request);
   const auto started = std::chrono::steady_clock::now();
   fuse_session_process_buf(session_, &request);
@@ -117,17 +134,17 @@ bool ServingLoop::wait_for_lead() {
   return false;
 }
 
-bool ServingLoop::receive(fuse_buf& buffer) {
+bool ServingLoop::receive(RequestSlot& slot) {
+  const int device = fuse_session_fd(session_);
   const auto deadline = std::chrono::steady_clock::now() + (polls_ ? kPollingTime : 0us);
   while (!stopping_) {
-    const int received = fuse_session_receive_buf(session_, &buffer);
-    if (received > 0) return true;
-    if (received != -EAGAIN && received != -EINTR) {
-      if (received < 0)
-        log_error(fmt::format("cannot read from /dev/fuse: {}", strerror(-received)));
+    if (slot.header().len > 0 || ::read(device, slot.bytes.data(), slot.bytes.size()) > 0)
+      return true;
+    if (errno != EAGAIN && errno != EINTR && errno != ENOENT) {
+      if (errno != ENODEV) log_failure(fail_errno("read from", "/dev/fuse"));
       end();
     } else if (std::chrono::steady_clock::now() >= deadline) {
-      std::array<pollfd, 2> waiting{{{fuse_session_fd(session_), POLLIN}, {ended_.get(), POLLIN}}};
+      std::array<pollfd, 2> waiting{{{device, POLLIN}, {ended_.get(), POLLIN}}};
       poll(waiting.data(), waiting.size(), -1);
     }
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/descriptor.h"
+#include "fusefs/keeper/request_slots.h"
 #include "fusefs/request_meter.h"
 
 struct fuse_session;
@@ -19,7 +20,7 @@ namespace packfs {
 class ServingLoop {
  public:
   // `meter` may be null; then no request is timed.
-  ServingLoop(fuse_session* session, RequestMeter* meter);
+  ServingLoop(fuse_session* session, RequestSlots& slots, RequestMeter* meter);
   // Stops serving, once the requests under way are answered.
   ~ServingLoop();
 
@@ -28,16 +29,20 @@ class ServingLoop {
 
   // For a request handler that is about to block.
   static void step_aside();
+  // The one that the calling handler serves.
+  static RequestSlot& request();
 
  private:
   void work();
   // Returns false when it is time to stop.
   bool wait_for_lead();
-  bool receive(fuse_buf& buffer);
-  void answer(const fuse_buf& request);
+  void lead();
+  bool receive(RequestSlot& slot);
+  void answer(RequestSlot& slot);
   void end();
 
   fuse_session* const session_;
+  RequestSlots& slots_;
   RequestMeter* const meter_;
   const Descriptor ended_;
   const bool polls_;

@@ -1,4 +1,5 @@
-// The FUSE requests that become changes.
+// The FUSE requests that become changes. One whose trace has begun was logged by an earlier worker,
+// and is only answered.
 
 #include <fcntl.h>
 #include <sys/xattr.h>
@@ -14,8 +15,18 @@ namespace packfs {
 namespace {
 
 Status apply(Filesystem& fs, fuse_req_t request, Change change) {
-  TRY(TRY(fs.writer())->apply(std::move(change)));
+  ChangeTrace& trace = ServingLoop::request().trace;
+  if (!trace.begun) TRY(TRY(fs.writer())->apply(std::move(change), /*hold=*/false, &trace));
   return reply_done(request);
+}
+
+Result<Inode> apply_to_inode(Filesystem& fs, Change change, bool hold) {
+  ChangeTrace& trace = ServingLoop::request().trace;
+  if (!trace.begun) return TRY(fs.writer())->apply(std::move(change), hold, &trace);
+  const View view = fs.volume.reader().view();
+  Inode inode = TRY(view.tree().inode(trace.ino));
+  if (hold) view.hold(inode.ino);
+  return inode;
 }
 
 Status make(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
@@ -29,7 +40,7 @@ Status make(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* n
                         caller.umask,
                         device,
                         target};
-  return reply_entry(fs, request, TRY(TRY(fs.writer())->apply(std::move(change), /*hold=*/true)));
+  return reply_entry(fs, request, TRY(apply_to_inode(fs, std::move(change), /*hold=*/true)));
 }
 
 Status make_node(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
@@ -50,7 +61,7 @@ Status make_symlink(Filesystem& fs, fuse_req_t request, const char* target, fuse
 Status link(Filesystem& fs, fuse_req_t request, fuse_ino_t node, fuse_ino_t parent,
             const char* name) {
   const change::HardLink change{TRY(Nodes::writable(node)), TRY(Nodes::writable(parent)), name};
-  return reply_entry(fs, request, TRY(TRY(fs.writer())->apply(change, /*hold=*/true)));
+  return reply_entry(fs, request, TRY(apply_to_inode(fs, change, /*hold=*/true)));
 }
 
 template <bool kDirectory>
@@ -86,14 +97,17 @@ Status set_attributes(Filesystem& fs, fuse_req_t request, fuse_ino_t node, struc
   if (has(FUSE_SET_ATTR_SIZE)) change.size = wanted->st_size;
   if (has(FUSE_SET_ATTR_ATIME)) change.atime = time(FUSE_SET_ATTR_ATIME_NOW, wanted->st_atim);
   if (has(FUSE_SET_ATTR_MTIME)) change.mtime = time(FUSE_SET_ATTR_MTIME_NOW, wanted->st_mtim);
-  return reply_attributes(request, TRY(TRY(fs.writer())->apply(change)));
+  return reply_attributes(request, TRY(apply_to_inode(fs, change, /*hold=*/false)));
 }
 
 Status write(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* data, size_t count,
              off_t offset, fuse_file_info*) {
   const auto ino = Nodes::writable(node);
   if (ino) {
-    fuse_reply_write(request, TRY(TRY(fs.writer())->write(*ino, offset, {data, count})));
+    static_assert(kMostWriteBytes <= log_format::kMaxDataBytes);
+    ChangeTrace& trace = ServingLoop::request().trace;
+    if (!trace.begun) count = TRY(TRY(fs.writer())->write(*ino, offset, {data, count}, &trace));
+    fuse_reply_write(request, count);
   } else {
     // A shared mapping's page would go on showing bytes that the snapshot does not have.
     reply_error(request, ino.error());

@@ -12,8 +12,13 @@ namespace packfs {
 class BulkEditor {
  public:
   using Edit = std::function<Status(Overlay& tree, Time time)>;
-  // Told of each entry, or with no name each inode, that a cache must forget.
-  using Invalidator = std::function<void(Ino ino, std::string_view name)>;
+  // The kernel's cache of the tree. It gets one call at a time.
+  struct Cache {
+    // Told before a commit of each entry, or with no name each inode, that it will make stale.
+    std::function<void(Ino ino, std::string_view name)> note_stale = [](Ino, std::string_view) {};
+    // Called afterwards, while writers run again.
+    std::function<void()> drop_stale = [] {};
+  };
 
   BulkEditor(const Committer::Parts& parts, Committer& committer)
       : parts_(parts), committer_(committer) {}
@@ -29,20 +34,22 @@ class BulkEditor {
   Status commit_in_steps(CommitKind kind, const StoreDirectory& directory,
                          const std::function<Status(const Step&)>& steps);
 
-  // Set it before any other thread uses the volume. It is called while writers run again.
-  void set_invalidator(Invalidator invalidator) { invalidator_ = std::move(invalidator); }
+  // Set it before any other thread uses the volume.
+  void set_cache(Cache cache) { cache_ = std::move(cache); }
+  // For what an earlier process has noted, and has not lived to drop.
+  void drop_stale() {
+    const std::lock_guard lock(mutex_);
+    cache_.drop_stale();
+  }
 
  private:
-  using Keys = std::vector<std::string>;
-
-  // Returns the keys that a cache of the tree up to the inode `first_new` must forget.
-  Result<Keys> build(CommitBuilder& commit, Time time, Ino first_new, const Edit& edit,
-                     const Committer::Build& add_contents);
-  void invalidate(const Keys& stale_keys);
+  Status build(CommitBuilder& commit, Time time, const Edit& edit,
+               const Committer::Build& add_contents);
+  Status conclude(Status committed);
 
   const Committer::Parts parts_;
   Committer& committer_;
-  Invalidator invalidator_ = [](Ino, std::string_view) {};
+  Cache cache_;
   // Invalidating waits out the look-ups that may yet hold a removed inode, so no other edit may
   // reclaim that first.
   std::mutex mutex_;

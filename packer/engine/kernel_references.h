@@ -3,9 +3,9 @@
 #include <array>
 #include <mutex>
 #include <set>
-#include <unordered_map>
 #include <vector>
 
+#include "base/shared_map.h"
 #include "index/tree/records.h"
 
 namespace packfs {
@@ -15,6 +15,9 @@ namespace packfs {
 // Thread-safe.
 class KernelReferences {
  public:
+  // Goes on with the counts in that shared memory, before any is made here.
+  void keep_in(Descriptor memory);
+
   void hold(Ino ino);
   // Returns whether that lets go of an orphan, which is now to be reclaimed.
   bool release(Ino ino, uint64_t count);
@@ -30,7 +33,7 @@ class KernelReferences {
   using Page = std::array<uint32_t, kPageInodes>;
 
   mutable std::mutex mutex_;
-  std::unordered_map<uint64_t, Page> pages_;
+  SharedMap<Page> pages_;
   std::set<Ino> orphans_;
 };
 

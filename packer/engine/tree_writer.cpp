@@ -26,18 +26,19 @@ TreeWriter::TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog
   live_.set_log(log_->reader());
 }
 
-Result<Inode> TreeWriter::apply(Change change, bool hold) {
+Result<Inode> TreeWriter::apply(Change change, bool hold, ChangeTrace* trace) {
   TRY(gate_(change, 0));
-  return append(std::move(change), {}, hold);
+  return append(std::move(change), {}, hold, trace);
 }
 
-Result<uint64_t> TreeWriter::write(Ino ino, uint64_t offset, std::string_view data) {
+Result<uint64_t> TreeWriter::write(Ino ino, uint64_t offset, std::string_view data,
+                                   ChangeTrace* trace) {
   uint64_t done = 0;
   while (done < data.size()) {
     const std::string_view piece = data.substr(done, log_format::kMaxDataBytes);
     const Change change = change::Write{ino, {offset + done, piece.size(), kInLog}};
     const Status admitted = gate_(change, piece.size());
-    const auto written = admitted ? append(change, piece, false) : fail(admitted.error());
+    const auto written = admitted ? append(change, piece, false, trace) : fail(admitted.error());
     if (!written && done == 0) return fail(written.error());
     if (!written) break;
     done += piece.size();
@@ -56,7 +57,8 @@ Result<TreeWriter::Validated> TreeWriter::validate(Change change, bool has_data,
 
 // Validating may read the disk, so it is done without the lock. If another change has come between,
 // it is done again with the lock, out of the caches that it has just filled.
-Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold) {
+Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold,
+                                 ChangeTrace* trace) {
   std::unique_lock lock(mutex_);
   uint64_t position = log_->end();
   const State::Pointer base = live_.base();
@@ -84,9 +86,15 @@ Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold)
   }
 
   std::string encoded = encode(transaction);
+  if (trace != nullptr) {
+    trace->position = position;
+    trace->ino = inode.ino;
+    trace->begun = true;
+  }
   Status logged = log_->append(encoded, data);
   if (logged.failed_with(ENOSPC) && !adds && space_.drop_ballast())
     logged = log_->append(encoded, data);
+  if (!logged && trace != nullptr) trace->begun = false;
   TRY(logged);
   without_stopping([&] {
     backlog_.add(transaction.time, {position, std::move(encoded)});

@@ -10,6 +10,14 @@
 
 namespace packfs {
 
+// Tells a later process whether a change got into the log before this one was killed. It did if the
+// log that the later one recovers goes beyond `position`.
+struct ChangeTrace {
+  std::atomic<bool> begun;
+  uint64_t position;
+  Ino ino;  // that the change returns
+};
+
 // The one way into the live tree: it validates a change, appends it to the log, and only then shows
 // it. Thread-safe.
 class TreeWriter {
@@ -23,9 +31,11 @@ class TreeWriter {
 
   // On return the change is in the log; after a failure nothing has changed. With `hold`, the inode
   // returned is held as by View::hold.
-  Result<Inode> apply(Change change, bool hold = false);
-  // Returns how much was written, which is all unless a failure stopped it after a part.
-  Result<uint64_t> write(Ino ino, uint64_t offset, std::string_view data);
+  Result<Inode> apply(Change change, bool hold = false, ChangeTrace* trace = nullptr);
+  // Returns how much was written, which is all unless a failure stopped it after a part. A trace is
+  // for no more than one record of the log holds.
+  Result<uint64_t> write(Ino ino, uint64_t offset, std::string_view data,
+                         ChangeTrace* trace = nullptr);
   // Makes every change so far survive a power cut.
   Status sync() { return log_->sync(); }
   // Why changes are refused until all of the log is sealed, if they are.
@@ -65,7 +75,8 @@ class TreeWriter {
 
   Result<Validated> validate(Change change, bool has_data, std::shared_ptr<const Table> tree,
                              uint64_t position) const;
-  Result<Inode> append(Change asked, std::string_view data, bool hold);
+  Result<Inode> append(Change asked, std::string_view data, bool hold,
+                       ChangeTrace* trace = nullptr);
 
   LiveTree& live_;
   const std::unique_ptr<Log> log_;

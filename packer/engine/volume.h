@@ -19,6 +19,14 @@ struct VolumeOptions {
   bool create = false;
   bool skip_log_damage = false;  // as repair does
   std::string holder = "packfs";
+  // For a writer whose mount may outlive it. The first replaces the taking of the store's lock. The
+  // second is called once the log is recovered, before anything is added to it.
+  std::function<Result<StoreLock>(const StoreDirectory&)> get_lock;
+  std::function<void(KernelReferences&, uint64_t log_end)> on_recovered;
+
+  Result<StoreLock> lock(const StoreDirectory& directory) const {
+    return get_lock ? get_lock(directory) : directory.lock(holder);
+  }
 };
 
 // A store that is open for reading: the parts that readers use, and nothing that writes. On its own

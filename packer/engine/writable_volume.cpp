@@ -41,10 +41,12 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(
   auto log = TRY(Log::resume(directory.disk(), directory.log_path(), head.store_id, *replayed.log,
                              head.log_position, replayed.extent));
   TRY(loaded.committed->find_leftovers());
+  const uint64_t log_end = log->end();
 
   std::unique_ptr<WritableVolume> volume(new WritableVolume(std::move(lock), std::move(loaded),
                                                             std::move(replayed), std::move(log),
                                                             std::move(replication), options.clock));
+  if (options.on_recovered) options.on_recovered(volume->live_.references(), log_end);
   TRY(volume->space_.resize(volume->settings_.get(&Settings::block_bytes)));
   // None of these is needed to serve the tree, and a full disk may refuse them all.
   if (volume->state()->timeline().records() < kQuickToIndex || volume->committed_->index_is_sound())
@@ -61,7 +63,7 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(const std::string& 
   TRY(with_overrides({}, options.overrides));
   if (options.create) TRY(directory.create_if_missing(options.clock()));
   TRY(directory.read_settings());
-  StoreLock lock = TRY(directory.lock(options.holder));
+  StoreLock lock = TRY(options.lock(directory));
   return open(std::make_unique<Backend>(directory), std::move(lock),
               std::make_unique<Replication>(), options);
 }

@@ -45,7 +45,7 @@ Result<std::unique_ptr<WritableVolume>> open_remote_writer(const Place& place,
   const std::stop_source stop;
   const RemoteStore remote(place.url, TRY(access.connector(place.url, stop.get_token())));
   TRY(prepare_state_directory(place.directory, place.url));
-  StoreLock lock = TRY(place.directory.lock(options.holder));
+  StoreLock lock = TRY(options.lock(place.directory));
   const WriterLease lease =
       TRY(acquire_lease(place.directory, remote,
                         {options.create, access.take_over, options.holder, options.clock()}));

@@ -7,6 +7,7 @@
 
 #include "base/compression.h"
 #include "base/logging.h"
+#include "base/process.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "packer/format/container_format.h"
@@ -157,7 +158,7 @@ Result<WriterRecord> RemoteStore::claim(const WriterRecord& last, WriterRecord::
   gethostname(host.data(), host.size() - 1);
   wanted.kind = kind;
   wanted.token = token;
-  wanted.holder = fmt::format("process {} on {} ({})", getpid(), host.data(), purpose);
+  wanted.holder = fmt::format("process {} on {} ({})", public_pid(), host.data(), purpose);
   return succeed(last, wanted);
 }
 

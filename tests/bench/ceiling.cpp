@@ -135,7 +135,8 @@ Status serve(const std::string& file, const char* mountpoint) {
   fuse_session* session = fuse_session_new(&arguments, &all, sizeof all, nullptr);
   if (session == nullptr || fuse_session_mount(session, mountpoint) != 0) return fail(EIO);
   {
-    const ServingLoop loop(session, nullptr);
+    RequestSlots slots;
+    const ServingLoop loop(session, slots, nullptr);
     pollfd ended{loop.ended_fd(), POLLIN};
     TEMP_FAILURE_RETRY(poll(&ended, 1, -1));
   }

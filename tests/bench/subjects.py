@@ -86,11 +86,14 @@ def client(work: str, directory: Path, **options: object) -> Timing:
 
 
 def anon_kib(pid: int) -> int:
+    """With the memory that a keeper shares with its worker, and with all of the worker's own."""
     try:
         lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     except OSError:
         return 0
-    return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
+    own = sum(int(line.split()[1]) for line in lines if line.startswith(("RssAnon:", "RssShmem:")))
+    return own + sum(anon_kib(int(child)) for child in children)
 
 
 def run_watched(*command: str | Path, stdin: IO[bytes] | None = None) -> int:

@@ -53,6 +53,20 @@ def wait_until(condition, what, seconds=30):
 
 
 @contextmanager
+def injecting(pid, calls, fault, *options):
+    def traced():
+        statuses = Path(f"/proc/{pid}/task").glob("*/status")
+        return all("TracerPid:\t0\n" not in status.read_text() for status in statuses)
+
+    faults = ["-e", f"trace={calls}", "-e", f"inject={calls}:{fault}"]
+    with background("strace", "-fqq", "-p", pid, *faults, *options) as tracer:
+        wait_until(traced, "strace to attach")
+        yield
+        tracer.terminate()
+        tracer.wait(10)
+
+
+@contextmanager
 def fails_with(code):
     with pytest.raises(OSError) as raised:
         yield

@@ -111,7 +111,7 @@ def test_a_mount_outlives_its_key_and_its_web_token(
     time.sleep(max(0, expiry + 1 - time.time()))
     (volume.root / "file").write_text("late")
     volume.flush()
-    told = Path(f"/proc/{volume.pid}/cmdline").read_text()
+    told = Path(f"/proc/{volume.worker}/cmdline").read_text()
     volume.umount()
     assert logins(proxy) > before
     assert packfs("cat", volume.store, "file").stdout == "late"

@@ -68,7 +68,7 @@ def test_files_under_a_thousand_names_are_imported_or_refused_in_little_memory(
     tar = write_tar(work / "deep.tar", files)
     if mounted:
         volume.mount()
-        run("prlimit", "--pid", volume.pid, MEMORY_CAP)
+        run("prlimit", "--pid", volume.worker, MEMORY_CAP)
     done = run("prlimit", MEMORY_CAP, PACKFS, "import", tar, volume.store, status=1)
     refusals = done.stderr.count(f"its path is over {MOST_PATH_BYTES} bytes")
     assert refusals == 20 and "imported 20 files" in done.stdout
@@ -82,7 +82,7 @@ def test_files_under_a_thousand_names_are_imported_or_refused_in_little_memory(
 def test_a_path_past_the_limit_keeps_its_file_but_is_not_spelled_out(volume):
     names = ["top"] + ["n" * 250] * 300
     write_files(volume.mount(), {"shallow": b"1"})
-    run("prlimit", "--pid", volume.pid, MEMORY_CAP)
+    run("prlimit", "--pid", volume.worker, MEMORY_CAP)
     with bottom_of(volume.root, names, make=True) as bottom, open_in(bottom, "f", "wb") as file:
         file.write(b"deep")
     volume.flush()

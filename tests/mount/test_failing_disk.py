@@ -4,12 +4,11 @@ import errno
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from commands import background, fails_with, packfs, run, wait_until
+from commands import fails_with, injecting, packfs, run, wait_until
 from trees import assert_holds, noise, sample_files, sync, write_files
 from volume import BUSY
 
@@ -42,20 +41,6 @@ def wait_for_writing(root, size=1000):
 
     wait_until(succeeds, "writing to resume")
     (root / "resumed").unlink()
-
-
-@contextmanager
-def injecting(pid, calls, fault, *options):
-    def traced():
-        statuses = Path(f"/proc/{pid}/task").glob("*/status")
-        return all("TracerPid:\t0\n" not in status.read_text() for status in statuses)
-
-    faults = ["-e", f"trace={calls}", "-e", f"inject={calls}:{fault}"]
-    with background("strace", "-fqq", "-p", pid, *faults, *options) as tracer:
-        wait_until(traced, "strace to attach")
-        yield
-        tracer.terminate()
-        tracer.wait(10)
 
 
 def failing_syncs(pid):
@@ -121,7 +106,7 @@ def test_a_failed_sync_is_never_reported_as_success(volume):
     root = volume.mount()
     write_files(root / "before", FILES)
     sync(root)
-    with open(root / "file", "wb", buffering=0) as file, failing_syncs(volume.pid):
+    with open(root / "file", "wb", buffering=0) as file, failing_syncs(volume.worker):
         with fails_with(errno.EIO):
             file.write(b"not durable")
             os.fsync(file.fileno())
@@ -138,7 +123,7 @@ def test_a_failed_sync_is_never_reported_as_success(volume):
 def test_a_seal_whose_sync_fails_keeps_the_log(volume):
     write_files(volume.mount(), FILES)
     sync(volume.root)
-    with failing_syncs(volume.pid):
+    with failing_syncs(volume.worker):
         assert packfs("flush", volume.root, status=1).stderr
         volume.kill()
     assert_holds(volume.mount(), FILES)
@@ -155,7 +140,7 @@ def test_a_stuck_call_holds_up_no_other_client(volume, call, stored, action):
     (file,) = volume.store.glob(f"{stored}/0*")
     trace = volume.store.with_name("trace")
     with ThreadPoolExecutor() as pool:
-        with injecting(volume.pid, call, "delay_enter=1000s", "-P", file, "-o", trace):
+        with injecting(volume.worker, call, "delay_enter=1000s", "-P", file, "-o", trace):
             (root / "unsynced").touch()
             stuck = pool.submit(action, root / "old")
             wait_until(lambda: call in trace.read_text(), "the call to begin")

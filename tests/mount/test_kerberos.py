@@ -105,7 +105,7 @@ def test_a_mount_outlives_its_ticket_and_its_token(
     told = ""
     for volume in volumes:
         write_files(volume.root, files)
-        told += Path(f"/proc/{volume.pid}/cmdline").read_text()
+        told += Path(f"/proc/{volume.worker}/cmdline").read_text()
         volume.umount()
         told += (work / f"{volume.root.name}.log").read_text()
     assert len(tokens_in(proxy.seen)) >= len(first) + 2

@@ -31,10 +31,10 @@ def listening_at(pid):
 
 def test_metrics_are_off_unless_asked_for_and_then_on_loopback(volume):
     volume.mount()
-    assert listening_at(volume.status()["pid"]) == []
+    assert listening_at(volume.status()["worker_pid"]) == []
     port = free_port()
     volume.remount(f"metrics={port}")
-    assert listening_at(volume.pid) == [f"0100007F:{port:04X}"]
+    assert listening_at(volume.worker) == [f"0100007F:{port:04X}"]
 
 
 def test_the_mount_waits_for_its_port(volume):
@@ -44,7 +44,7 @@ def test_the_mount_waits_for_its_port(volume):
         wait_until((volume.store / "index").exists, "the store to open")
         assert not mounts_under(volume.root)
     wait_until(lambda: mounts_under(volume.root), "the mount")
-    assert listening_at(volume.pid) == [f"0100007F:{port:04X}"]
+    assert listening_at(volume.worker) == [f"0100007F:{port:04X}"]
     assert volume.status()["mounted"]
 
 

@@ -37,7 +37,7 @@ def test_tar_extracts_the_containers(volume, work):
 def test_an_idle_mount_writes_nothing_and_does_not_spin(volume):
     def activity():
         files = {path: path.stat() for path in volume.store.rglob("*")}
-        times = Path(f"/proc/{volume.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        times = Path(f"/proc/{volume.worker}/stat").read_text().rpartition(")")[2].split()[11:13]
         seconds = sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
         return {path: (each.st_size, each.st_mtime_ns) for path, each in files.items()}, seconds
 

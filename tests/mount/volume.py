@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 from commands import PACKFS, TIMEOUT_SECONDS, mounts_under, packfs, run, wait_until
 
@@ -20,6 +21,7 @@ class Volume:
         self.pid = None
         self._child = None
         self._pidfd = None
+        self._worker = None
 
     def start(self, options=""):
         """Runs the daemon as a child, so that a crash or a sanitizer's exit status is seen."""
@@ -32,6 +34,7 @@ class Volume:
         self.start(options)
         wait_until(lambda: self._child.poll() is not None or self.serving(), "the mount")
         assert self._child.returncode in (None, 1), "the daemon crashed"
+        self._worker = self.worker
         return self._child.returncode is None
 
     def mount(self, options=""):
@@ -43,7 +46,29 @@ class Volume:
         packfs("mount", self.store, self.root, *flags)
         self._child = None
         self._watch(self.status()["pid"])
+        self._worker = self.worker
         return self.root
+
+    @property
+    def worker(self):
+        """The process that serves a writable mount, if there is one just now."""
+        with suppress(OSError, IndexError):
+            return int(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()[0])
+        return None
+
+    def kill_worker(self, number=signal.SIGKILL):
+        """Returns once the keeper has started another, which may still be opening the store."""
+        wait_until(lambda: self.worker, "a worker")
+        os.kill(old := self.worker, number)
+        wait_until(lambda: self.worker not in (old, None) or self.has_ended(), "the next worker")
+        self.expect_another_worker()
+
+    def expect_another_worker(self):
+        self._worker = None
+
+    def restart(self, **options):
+        self.expect_another_worker()
+        return packfs("restart", self.root, **options)
 
     def serving(self):
         try:
@@ -53,6 +78,7 @@ class Volume:
         return self.root in mounts_under(self.root)
 
     def umount(self):
+        assert self._worker in (None, self.worker), "the worker has crashed"
         packfs("umount", self.root)
         self.expect_clean_exit()
 
@@ -77,8 +103,13 @@ class Volume:
 
     def kill(self):
         """Leaves the dead mount in place."""
+        assert self._worker in (None, self.worker), "the worker has crashed"
+        worker = self.worker and os.pidfd_open(self.worker)
         self.signal(signal.SIGKILL)
         assert self.wait() in (-signal.SIGKILL, None), "the daemon had died by itself"
+        if worker:
+            assert select.select([worker], [], [], TIMEOUT_SECONDS)[0], "the worker runs on"
+            os.close(worker)
 
     def detach(self):
         run("fusermount3", "-uz", self.root)
@@ -118,5 +149,5 @@ class Volume:
             return None
         assert select.select([self._pidfd], [], [], TIMEOUT_SECONDS)[0], "the daemon runs on"
         os.close(self._pidfd)
-        self.pid = self._pidfd = None
+        self.pid = self._pidfd = self._worker = None
         return self._child and self._child.wait()

@@ -16,6 +16,7 @@ int run_request(Daemon& daemon, const std::string& request, Caller caller, Conso
 // One file each.
 Command mount_command();
 Command umount_command();
+Command restart_command();
 Command status_command();
 Command flush_command();
 Command config_command();

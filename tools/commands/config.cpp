@@ -23,6 +23,9 @@ Result<int> run_config(Session& session) {
     return report(session, json, setting.get(settings) + "\n");
   }
   TRY(as_usage(TRY(session.writable())->configure(setting.name, arguments.get("VALUE"))));
+  // Or the next worker would go back to the option that it was mounted with.
+  if (session.daemon != nullptr)
+    session.daemon->keeper.tell(KeeperMessage::Kind::kMemo, std::string(setting.name));
   return 0;
 }
 

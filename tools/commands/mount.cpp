@@ -19,6 +19,7 @@ bool is_mounted(const MountOptions& options) {
 }
 
 Result<int> run_mount(const Arguments& arguments, Console& /*console*/) {
+  if (arguments.has("--worker")) return run_worker(run_request);
   MountOptions options;
   options.mountpoint = TRY(canonical_path(arguments.get("DIR")));
   options.foreground = arguments.has("-f");
@@ -26,7 +27,7 @@ Result<int> run_mount(const Arguments& arguments, Console& /*console*/) {
   TRY(as_usage(options.set_store(arguments.get("STORE"))));
   if (arguments.has("--unless-mounted") && is_mounted(options)) return 0;
   TRY(check_not_nested(options.store));
-  TRY(run_daemon(options, run_request));
+  TRY(run_daemon(options));
   return 0;
 }
 
@@ -43,6 +44,7 @@ Command mount_command() {
                      {kRequired, "DIR", "an empty directory, where the files will appear"},
                      {kFlag, "-f", "stay in the foreground"},
                      {kFlag, "--unless-mounted", "do nothing if STORE is mounted at DIR already"},
+                     {kFlag, "--worker", "serve for a keeper; only packfs itself gives this"},
                      {kOption, "-o",
                       "ro, follow, as-of=WHEN, state=DIR, take-over, allow_other, guard, "
                       "placeholder, log=FILE, log-level=LEVEL, "

@@ -1,3 +1,4 @@
+#include "base/process.h"
 #include "fusefs/mountpoint.h"
 #include "packer/integrity/scrub.h"
 #include "packer/upkeep/usage.h"
@@ -89,9 +90,11 @@ Result<int> run_status(Session& session) {
   json.text("store", store).number("format", format).flag("mounted", session.daemon != nullptr);
   std::string where = "not mounted";
   if (session.daemon != nullptr) {
-    json.text("mountpoint", session.daemon->mountpoint).number("pid", getpid());
-    where =
-        fmt::format("mounted at {} by process {}", printable(session.daemon->mountpoint), getpid());
+    json.text("mountpoint", session.daemon->mountpoint).number("pid", public_pid());
+    json.number("worker_pid", getpid())
+        .number("restarts", session.daemon->keeper.earlier_workers());
+    where = fmt::format("mounted at {} by process {}", printable(session.daemon->mountpoint),
+                        public_pid());
   } else if (const auto mount =
                  find_mount(TRY(canonical_path(session.arguments.get(kTarget.name))))) {
     if (is_dead(*mount))
@@ -102,6 +105,8 @@ Result<int> run_status(Session& session) {
   std::string text = fmt::format("{:<17}{}, {}\n", "store", printable(store), where);
   text += fmt::format("{:<17}{}{}\n", "format", format,
                       format < kNewestFormat ? ", until 'packfs upgrade'" : "");
+  if (session.daemon != nullptr && session.daemon->keeper.earlier_workers() > 0)
+    text += fmt::format("{:<17}{}\n", "restarts", session.daemon->keeper.earlier_workers());
   text += as_text(usage);
   if (!url.empty()) {
     const UploadLag lag = TRY(session.volume.upload_lag());

@@ -102,9 +102,14 @@ class SocketConsole final : public Console {
 
 }  // namespace
 
-Result<std::unique_ptr<ControlServer>> ControlServer::listen(const std::string& store) {
+Result<std::unique_ptr<ControlServer>> ControlServer::listen(const std::string& store,
+                                                             KeeperLink& keeper) {
   std::unique_ptr<ControlServer> server(new ControlServer);
   server->directory_ = open_store_directory(store);
+  server->listener_ = keeper.inherit("control");
+  server->feed_listener_ = keeper.inherit("feed");
+  if (server->listener_) return server;
+
   server->listener_ = new_socket();
   const sockaddr_un address = address_in(server->directory_);
   unlink(address.sun_path);
@@ -115,6 +120,8 @@ Result<std::unique_ptr<ControlServer>> ControlServer::listen(const std::string& 
     log_warning(fail_errno("open the feed to its group for", store).value().message);
     server->feed_listener_ = Descriptor();
   }
+  keeper.keep("control", server->listener_.get());
+  keeper.keep("feed", server->feed_listener_.get());
   return server;
 }
 

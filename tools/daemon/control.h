@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "base/descriptor.h"
+#include "fusefs/keeper/keeper_link.h"
 #include "tools/cli/console.h"
 
 namespace packfs {
@@ -33,8 +34,10 @@ class ControlServer {
   // The name or number of the feed's group at present; "" for none.
   using GroupName = std::function<std::string()>;
 
-  // The caller holds the store's lock. Clients can connect from now on, and wait for start().
-  static Result<std::unique_ptr<ControlServer>> listen(const std::string& store);
+  // The caller holds the store's lock. Clients can connect from now on, and wait for start(). The
+  // keeper holds the sockets, so they also wait while there is no worker.
+  static Result<std::unique_ptr<ControlServer>> listen(const std::string& store,
+                                                       KeeperLink& keeper);
   // An exception in the handler fails that request only.
   void start(GroupName feed_group, Handler handler);
   // Interrupts the commands under way and waits for them.

@@ -155,6 +155,8 @@ class Collector final : public prometheus::Collectable {
     Samples samples;
     samples.gauge("mount_info", "What is mounted.", 1,
                   {{"mountpoint", printable(sources_.mountpoint)}});
+    samples.counter("worker_restarts_total", "Workers that have died or been replaced.",
+                    sources_.restarts);
     sample_requests(sources_.requests, samples);
     sample_counters(samples);
     sample_backend(samples);

@@ -15,6 +15,7 @@ struct MetricSources {
   Volume& volume;
   const RequestMeter& requests;
   std::string mountpoint;
+  uint64_t restarts = 0;
 };
 
 // Answers on /metrics for as long as the result is held. Waits a moment for a port that is taken.

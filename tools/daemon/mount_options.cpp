@@ -35,9 +35,17 @@ Failure unknown_option(std::string_view name) {
   return fail(EINVAL, "there is no mount option '{}'{}", printable(name), suggestion(name, names));
 }
 
+struct Orders {
+  std::vector<std::string> lists;
+  std::string store, url, state_directory, mountpoint, log_file;
+  bool foreground = false;
+  PACKFS_FIELDS(lists, store, url, state_directory, mountpoint, log_file, foreground)
+};
+
 }  // namespace
 
 Status MountOptions::add(std::string_view list) {
+  lists.emplace_back(list);
   for (const std::string_view untrimmed : split(list, ',')) {
     const std::string_view option = trim(untrimmed);
     const std::string_view name = option.substr(0, option.find('='));
@@ -94,6 +102,24 @@ Status MountOptions::set_store(const std::string& typed) {
     remote.state_directory = TRY(canonical_path(TRY(default_state_directory(url))));
   store = read_only ? url : remote.state_directory;
   return {};
+}
+
+std::string MountOptions::to_orders() const {
+  return encode(
+      Orders{lists, store, url, remote.state_directory, mountpoint, log_file, foreground});
+}
+
+Result<MountOptions> MountOptions::from_orders(std::string_view orders) {
+  const Orders given = TRY(decode<Orders>(orders));
+  MountOptions options;
+  for (const std::string& list : given.lists) TRY(options.add(list));
+  options.store = given.store;
+  options.url = given.url;
+  options.remote.state_directory = given.state_directory;
+  options.mountpoint = given.mountpoint;
+  options.log_file = given.log_file;
+  options.foreground = given.foreground;
+  return options;
 }
 
 std::vector<std::string> mount_option_names() {

@@ -19,6 +19,7 @@ struct MountOptions : KernelMount {
   std::string url;  // of a remote store
   VolumeOptions volume;
   RemoteAccess remote;
+  std::vector<std::string> lists;  // as they were added
 
   // As people know it: the URL of a remote store.
   const std::string& store_name() const { return url.empty() ? store : url; }
@@ -27,6 +28,10 @@ struct MountOptions : KernelMount {
   Status add(std::string_view list);
   // Sets the store from a path or a URL, once all options are added.
   Status set_store(const std::string& typed);
+
+  // For a worker, which may be of a later release and in another directory.
+  std::string to_orders() const;
+  static Result<MountOptions> from_orders(std::string_view orders);
 };
 
 // Those that have an effect. One that needs a value ends in '='.

@@ -36,6 +36,7 @@ Status MountService::start() {
   TRY(mount());
   serve_kernel();
   if (writable_ != nullptr) {
+    dropping_stale_ = std::jthread([this] { writable_->bulk_editor().drop_stale(); });
     background_.emplace(*writable_);
     serve_commands();
   }
@@ -48,6 +49,7 @@ void MountService::wait(int stop_fd) const {
 }
 
 Status MountService::stop() {
+  if (worker_ != nullptr) worker_->keeper.tell(KeeperMessage::Kind::kStopping);
   if (writable_ != nullptr) writable_->announce_closing();
   // The HTTP server takes up to two seconds to stop, which must hold nothing else up.
   const std::jthread stopping_metrics([this] { metrics_.reset(); });
@@ -56,6 +58,7 @@ Status MountService::stop() {
     // Until the loop stops, these may notify the kernel, which waits for requests to be served.
     write_back_mappings();
     background_.reset();
+    dropping_stale_ = {};
     filesystem_->stop_notifying();
     loop_.reset();
     refresher_.reset();
@@ -65,12 +68,16 @@ Status MountService::stop() {
 }
 
 Status MountService::make_filesystem() {
+  const auto as_of = TRY(commit_to_show(volume_, options_));
+  Descriptor listings = worker_ != nullptr ? worker_->keeper.memory("listings") : Descriptor();
   // NOLINTNEXTLINE(modernize-make-unique): clang 14 builds an aggregate only with braces.
-  filesystem_.reset(
-      new Filesystem{volume_, Nodes(volume_, TRY(commit_to_show(volume_, options_)))});
+  filesystem_.reset(new Filesystem{volume_, Nodes(volume_, as_of), Listings(std::move(listings))});
   if (writable_ != nullptr) {
-    writable_->bulk_editor().set_invalidator(
-        [this](Ino ino, std::string_view name) { filesystem_->invalidate(ino, name); });
+    filesystem_->keeper = &worker_->keeper;
+    stale_.emplace(worker_->keeper.memory("stale"));
+    writable_->bulk_editor().set_cache(
+        {[this](Ino ino, std::string_view name) { stale_->note(ino, name); },
+         [this] { stale_->drop(std::bind_front(&Filesystem::invalidate, filesystem_.get())); }});
     writable_->admission().set_room_maker([this] { return Housekeeper(*writable_).make_room(); });
   } else if (options_.follow_seconds == 0) {
     filesystem_->prefetcher.emplace(*filesystem_);
@@ -82,9 +89,14 @@ Status MountService::make_filesystem() {
 
 Status MountService::listen() {
   if (!options_.metrics_address.empty()) {
-    metrics_ = TRY(serve_metrics(options_.metrics_address, {volume_, meter_, options_.mountpoint}));
+    const uint64_t restarts = worker_ != nullptr ? worker_->keeper.earlier_workers() : 0;
+    const auto served =
+        serve_metrics(options_.metrics_address, {volume_, meter_, options_.mountpoint, restarts});
+    // A mount that is in use does not end because another program has taken its port.
+    if (served || restarts == 0) metrics_ = TRY(served);
+    if (!served) log_error(served.error().message);
   }
-  if (writable_ != nullptr) control_ = TRY(ControlServer::listen(options_.store));
+  if (worker_ != nullptr) control_ = TRY(ControlServer::listen(options_.store, worker_->keeper));
   return {};
 }
 
@@ -97,7 +109,12 @@ Status MountService::mount() {
   fuse_opt_free_args(&arguments);
   if (!session_) return fail(EINVAL, "libfuse refuses the options {}", words[2]);
   filesystem_->session = session_.get();
-  return attach(session_.get(), options_);
+  if (worker_ == nullptr) return attach(session_.get(), options_);
+  if (const Descriptor device = worker_->keeper.inherit(kept::kDevice))
+    return attach_to(session_.get(), device, options_);
+  TRY(attach(session_.get(), options_));
+  worker_->keeper.keep(kept::kDevice, fuse_session_fd(session_.get()));
+  return {};
 }
 
 void MountService::serve_kernel() {
@@ -105,14 +122,14 @@ void MountService::serve_kernel() {
     refresher_.emplace(*filesystem_, options_.follow_seconds);
     filesystem_->recover = [this](const Error& error) { return refresher_->recover(error); };
   }
-  loop_.emplace(session_.get(), metrics_ ? &meter_ : nullptr);
+  loop_.emplace(session_.get(), slots_, metrics_ ? &meter_ : nullptr);
 }
 
 void MountService::serve_commands() {
   control_->start([this] { return volume_.settings().feed_group; },
                   [this](const std::string& request, Caller caller, Console& console) {
-                    Daemon daemon{*writable_, options_.mountpoint};
-                    return run_command_(daemon, request, caller, console);
+                    Daemon daemon{*writable_, options_.mountpoint, worker_->keeper};
+                    return worker_->run_command(daemon, request, caller, console);
                   });
 }
 
@@ -125,6 +142,7 @@ void MountService::write_back_mappings() {
 }
 
 void MountService::unmount() {
+  if (worker_ != nullptr) worker_->keeper.tell(KeeperMessage::Kind::kLeaving);
   fuse_session_unmount(session_.get());
   session_.reset();
   log_failure(clear_dead_mounts(options_.mountpoint, options_.store,

@@ -6,6 +6,7 @@
 #include "fusefs/cache_refresher.h"
 #include "fusefs/filesystem.h"
 #include "fusefs/serving_loop.h"
+#include "fusefs/stale_entries.h"
 #include "tools/daemon/background.h"
 #include "tools/daemon/daemon.h"
 
@@ -14,14 +15,22 @@ namespace packfs {
 // All that serves an open store while it is mounted, and the order in which it starts and stops.
 class MountService {
  public:
-  MountService(const MountOptions& options, Volume& volume, const CommandRunner& run_command)
-      : options_(options), volume_(volume), run_command_(run_command) {}
+  // What only the worker of a writable mount has.
+  struct Worker {
+    KeeperLink& keeper;
+    const CommandRunner& run_command;
+  };
+
+  MountService(const MountOptions& options, Volume& volume, RequestSlots& slots,
+               const Worker* worker)
+      : options_(options), volume_(volume), slots_(slots), worker_(worker) {}
 
   // Whoever can see the mount can also reach its metrics and its control socket.
   Status start();
   // Returns once the filesystem is unmounted or `stop_fd` is readable.
   void wait(int stop_fd) const;
-  // Unmounts, commits and uploads. It must follow start(), even one that has failed.
+  // Unmounts, commits and uploads. It must follow start(), even one that has failed, unless the
+  // mount is to wait for another worker.
   Status stop();
 
  private:
@@ -38,15 +47,18 @@ class MountService {
   const MountOptions& options_;
   Volume& volume_;
   WritableVolume* const writable_ = as_writable(volume_);  // null on a read-only mount
-  const CommandRunner& run_command_;
+  RequestSlots& slots_;
+  const Worker* const worker_;  // likewise
 
   std::unique_ptr<Filesystem> filesystem_;
+  std::optional<StaleEntries> stale_;
   RequestMeter meter_;
   std::shared_ptr<void> metrics_;
   std::unique_ptr<ControlServer> control_;
   std::unique_ptr<fuse_session, void (*)(fuse_session*)> session_{nullptr, fuse_session_destroy};
   std::optional<CacheRefresher> refresher_;
   std::optional<ServingLoop> loop_;
+  std::jthread dropping_stale_;
   std::optional<Background> background_;
 };
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/process.h"
 #include "base/random.h"
 #include "index/tree/change.h"
 #include "index/tree/commit_records.h"
@@ -44,7 +45,7 @@ Result<StoreLock> StoreDirectory::lock(std::string_view holder,
     std::this_thread::sleep_for(5ms);
   }
   StoreLock held(file);
-  held.describe(fmt::format("process {} ({})", getpid(), holder));
+  held.describe(fmt::format("process {} ({})", public_pid(), holder));
   return held;
 }
 

@@ -19,6 +19,7 @@ class StoreLock {
   void describe(std::string_view holder);
   // From now on others wait for the lock instead of being refused.
   void announce_closing();
+  int descriptor() const { return file_->descriptor(); }
 
  private:
   std::shared_ptr<File> file_;
