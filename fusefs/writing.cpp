@@ -117,9 +117,16 @@ Status write(Filesystem& fs, fuse_req_t request, fuse_ino_t node, const char* da
   return {};
 }
 
-// A log cannot reserve space, so no other mode can keep its promise.
+// A log cannot reserve space. Growing the file is what programs count on, and what the C library
+// cannot make up for on a descriptor that is only for writing.
 Status allocate(Filesystem& fs, fuse_req_t request, fuse_ino_t node, int mode, off_t offset,
                 off_t length, fuse_file_info*) {
+  if (mode == 0) {
+    const change::SetAttributes grow{.ino = TRY(Nodes::writable(node)), .size = offset + length};
+    // The kernel lets nothing else change the size meanwhile.
+    const bool grows = TRY(fs.volume.reader().view().tree().inode(grow.ino)).size < grow.size;
+    return grows ? apply(fs, request, grow) : reply_done(request);
+  }
   if (mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)) return fail(EOPNOTSUPP);
   const Extent hole{static_cast<uint64_t>(offset), static_cast<uint64_t>(length)};
   return apply(fs, request, change::Write{TRY(Nodes::writable(node)), hole});

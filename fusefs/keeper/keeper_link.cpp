@@ -10,6 +10,7 @@ namespace packfs {
 Result<std::string> KeeperLink::read_orders() {
   const auto orders = receive_from(kChannelFd);
   if (!orders) return fail(EINVAL, "only the keeper of a mount starts a worker");
+  channel_ = kChannelFd;
   if (orders->number != kKeeperProtocol)
     return fail(ENOTSUP, "it cannot work for a keeper of another version; mount the store again");
   fcntl(kChannelFd, F_SETFD, FD_CLOEXEC);
@@ -21,7 +22,7 @@ Result<std::string> KeeperLink::read_orders() {
 Status KeeperLink::stand_by() {
   using enum KeeperMessage::Kind;
   tell(kStandingBy);
-  while (auto message = receive_from(kChannelFd)) {
+  while (auto message = receive_from(channel_)) {
     if (message->kind == kKeep) inherited_[message->text] = std::move(message->attached);
     if (message->kind == kMemo) memos_.push_back(message->text);
     if (message->kind != kGo) continue;
@@ -35,7 +36,7 @@ Status KeeperLink::stand_by() {
 Descriptor KeeperLink::inherit(const std::string& name) { return std::move(inherited_[name]); }
 
 void KeeperLink::keep(const std::string& name, int descriptor) const {
-  if (descriptor >= 0) send_to(kChannelFd, {KeeperMessage::Kind::kKeep, 0, name}, descriptor);
+  if (descriptor >= 0) send_to(channel_, {KeeperMessage::Kind::kKeep, 0, name}, descriptor);
 }
 
 Descriptor KeeperLink::memory(const std::string& name) {
@@ -45,12 +46,12 @@ Descriptor KeeperLink::memory(const std::string& name) {
 }
 
 void KeeperLink::tell(KeeperMessage::Kind kind, std::string text, uint64_t number) const {
-  send_to(kChannelFd, {kind, number, std::move(text)});
+  send_to(channel_, {kind, number, std::move(text)});
 }
 
 Result<Descriptor> KeeperLink::open_channel(KeeperMessage::Kind kind) const {
   auto [ours, theirs] = TRY(make_channel());
-  send_to(kChannelFd, {kind}, theirs.get());
+  send_to(channel_, {kind}, theirs.get());
   return std::move(ours);
 }
 

@@ -39,6 +39,7 @@ class KeeperLink {
  private:
   Result<Descriptor> open_channel(KeeperMessage::Kind kind) const;
 
+  int channel_ = -1;
   uint64_t earlier_workers_ = 0;
   std::string refusal_;
   std::vector<std::string> memos_;

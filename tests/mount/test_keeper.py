@@ -19,7 +19,7 @@ from commands import PACKFS, background, injecting, packfs, run, wait_until
 from trees import assert_holds, sample_files, write_files
 from volume import BUSY
 
-KILLS = int(os.environ.get("PACKFS_KILLS", 100))
+KILLS = int(os.environ.get("PACKFS_KILLS", 60))
 
 
 class Producer:

@@ -142,6 +142,24 @@ def test_systemd_accepts_the_unit_and_makes_it_wait(installed):
     assert "/mnt/state" in remote and remote.count("network-online.target") == 2
 
 
+def test_an_upgrade_and_a_reload_replace_the_worker_of_a_mount_in_use(installed, release):
+    unit = installed.run("cat /lib/systemd/system/packfs@.service").stdout
+    reload = re.search("^ExecReload=(.*)", unit, re.MULTILINE)[1]
+    status = installed.run(f"""
+        packfs mount store 'the landing'
+        packfs mount other plain
+        exec 5>'the landing/file'
+        dpkg --no-triggers --install {release}/*.deb >&2
+        DIR=plain; {reload} >&2
+        echo written >&5
+        worker=$(packfs status store --json | sed -nE 's/.*"worker_pid": ([0-9]+).*/\\1/p')
+        test /proc/$worker/exe -ef /usr/bin/packfs
+        packfs status other --json
+    """)
+    assert '"restarts": 2' in status.stdout
+    assert installed.run("cat 'the landing/file'").stdout == "written\n"
+
+
 def test_the_units_command_says_when_it_is_ready_and_commits_when_stopped(installed, work):
     unit = installed.run("cat /lib/systemd/system/packfs@.service").stdout.replace("%i", "in")
     setting = dict(re.findall(r"^(\w+)=(.*)", unit, re.MULTILINE))

@@ -1,6 +1,5 @@
 """What POSIX promises of a file's contents."""
 
-import ctypes
 import errno
 import fcntl
 import mmap
@@ -132,12 +131,17 @@ def test_punching_a_hole(volume, root):
         assert os.fstat(file.fileno()).st_blocks == 2 * MIB // 512
 
 
-def test_space_cannot_be_reserved(root):
-    # Not os.posix_fallocate, which falls back to writing.
-    fallocate = ctypes.CDLL(None, use_errno=True).fallocate
-    with open(root / "file", "wb") as file:
-        assert fallocate(file.fileno(), 0, ctypes.c_long(0), ctypes.c_long(MIB)) == -1
-    assert ctypes.get_errno() == errno.EOPNOTSUPP
+@pytest.mark.parametrize("mode", ["wb", "ab", "w+b"])
+def test_allocating_grows_a_file_and_reserves_nothing(root, mode):
+    with open(root / "file", mode, buffering=0) as file:
+        file.write(b"start")
+        for offset, length in (0, 2), (3, MIB), (0, 10):
+            os.posix_fallocate(file.fileno(), offset, length)
+        assert os.fstat(file.fileno()).st_blocks == 1
+        with fails_with(errno.EFBIG):
+            os.posix_fallocate(file.fileno(), 1 << 62, 1 << 62)
+    assert (root / "file").read_bytes() == b"start" + bytes(MIB - 2)
+    assert "supported" in run("fallocate", "--keep-size", "-l1G", root / "file", status=1).stderr
 
 
 def test_copy_file_range(volume, root):

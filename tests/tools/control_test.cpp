@@ -17,7 +17,8 @@ class ControlSocket : public testing::Test, public Console {
   }
 
   void serve(ControlServer::Handler handler) {
-    server = must(ControlServer::listen(store));
+    KeeperLink none;
+    server = must(ControlServer::listen(store, none));
     server->start([] { return ""; }, std::move(handler));
   }
   int run(const std::string& request) { return must(run_in_daemon(store, request, *this)).value(); }
