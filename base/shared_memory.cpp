@@ -30,6 +30,10 @@ void* SharedMemory::block(size_t index) {
   return blocks_[index].get();
 }
 
+void SharedMemory::clear() {
+  if (file_ && ftruncate(file_.get(), 0) == 0) blocks_.clear();
+}
+
 void SharedMemory::Unmap::operator()(void* start) const { munmap(start, bytes); }
 
 }  // namespace packfs

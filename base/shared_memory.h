@@ -23,6 +23,8 @@ class SharedMemory {
   size_t blocks() const { return blocks_.size(); }
   // Adds blocks up to this one. All its pages are present from then on.
   void* block(size_t index);
+  // Gives up all blocks at one moment.
+  void clear();
 
  private:
   struct Unmap {

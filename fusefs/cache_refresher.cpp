@@ -35,7 +35,7 @@ void CacheRefresher::follow(const std::stop_token& stop) {
     lock.unlock();
     // Each twice, since a reply from the old state may reach the kernel after the first.
     for (const std::vector<Ino>* inodes : {&earlier, &stale}) {
-      for (const Ino ino : *inodes) filesystem_.invalidate(ino, {});
+      for (const Ino ino : *inodes) filesystem_.drop_pages(ino, {});
     }
     earlier = std::move(stale);
   } while (sleep_unless_stopped(stop, std::chrono::seconds(interval_seconds_)));

@@ -46,30 +46,15 @@ Result<std::string> Filesystem::read(Node node, uint64_t offset, uint64_t count)
   return volume.reader().read(at.view, at.ino, offset, count);
 }
 
-// The kernel fails it if it has nothing to forget.
-void Filesystem::notify(fuse_notify_code code, const auto& fields, std::string_view rest) {
-  const fuse_out_header header{static_cast<uint32_t>(sizeof header + sizeof fields + rest.size()),
-                               code};
-  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
-  bytes.append(reinterpret_cast<const char*>(&fields), sizeof fields).append(rest);
+void Filesystem::notify(const Notices& notices) {
   const std::shared_lock lock(notifying);
   // Without the keeper's help, the risk of being killed in it is the lesser evil.
-  if (!stopping && (keeper == nullptr || !keeper->notify(bytes)))
-    std::ignore = ::write(fuse_session_fd(session), bytes.data(), bytes.size());
-}
-
-void Filesystem::invalidate(Node node, std::string_view name) {
-  if (name.empty()) return drop_pages(node, {});
-  notify(FUSE_NOTIFY_INVAL_ENTRY,
-         fuse_notify_inval_entry_out{node, static_cast<uint32_t>(name.size())},
-         std::string(name) + '\0');
+  if (!stopping && (keeper == nullptr || !keeper->notify(notices)))
+    Notices::deliver(fuse_session_fd(session), notices.bytes());
 }
 
 void Filesystem::drop_pages(Node node, const Extent& range) {
-  notify(FUSE_NOTIFY_INVAL_INODE,
-         fuse_notify_inval_inode_out{node, static_cast<int64_t>(range.offset),
-                                     static_cast<int64_t>(range.length)},
-         {});
+  notify(Notices().inode(node, range.offset, range.length));
 }
 
 bool Filesystem::store_pages(Node node, std::string_view bytes) {

@@ -40,15 +40,13 @@ struct Filesystem {
   void release(Node node, uint64_t count);
   Result<std::string> read(Node node, uint64_t offset, uint64_t count);
 
-  // These make the kernel forget an entry (with no name: an inode), or a range of pages (with no
-  // length: all). They may wait for other requests, so a handler steps aside first.
-  void invalidate(Node node, std::string_view name);
+  // These may wait for other requests, so a handler steps aside first.
+  void notify(const Notices& notices);
   void drop_pages(Node node, const Extent& range);
   // Gives the kernel a whole file, and waits likewise. False if it is not taken.
   bool store_pages(Node node, std::string_view bytes);
   // Waits for those under way, which need the serving loop, and makes later ones do nothing.
   void stop_notifying();
-  void notify(fuse_notify_code code, const auto& fields, std::string_view rest);
 };
 
 fuse_lowlevel_ops filesystem_operations();

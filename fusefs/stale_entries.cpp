@@ -23,15 +23,20 @@ void StaleEntries::note(Node node, std::string_view name) {
   last.used += entry.size();
 }
 
-void StaleEntries::drop(const std::function<void(Node, std::string_view)>& forget) {
+void StaleEntries::drop(const std::function<void(const Notices&)>& notify) {
   for (size_t index = 0; index < memory_.blocks(); ++index) {
-    Block& each = block(index);
-    for (Decoder in({each.bytes.data(), each.used}); !in.rest().empty();) {
-      const Node node = in.varint();
-      forget(node, in.bytes(in.varint()));
+    Decoder in({block(index).bytes.data(), block(index).used});
+    while (!in.rest().empty()) {
+      Notices notices;
+      while (!in.rest().empty() && !notices.is_full()) {
+        const Node node = in.varint();
+        const std::string_view name = in.bytes(in.varint());
+        name.empty() ? notices.inode(node) : notices.entry(node, name);
+      }
+      notify(notices);
     }
-    each.used = 0;
   }
+  memory_.clear();
   last_block_ = 0;
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/shared_memory.h"
+#include "fusefs/keeper/notices.h"
 #include "fusefs/nodes.h"
 
 namespace packfs {
@@ -16,8 +17,8 @@ class StaleEntries {
 
   // With no name, it is the inode.
   void note(Node node, std::string_view name);
-  // Empties the list, once `forget` has been given all of it.
-  void drop(const std::function<void(Node, std::string_view name)>& forget);
+  // Empties the list, once `notify` has been given all of it.
+  void drop(const std::function<void(const Notices&)>& notify);
 
  private:
   struct Block;

@@ -36,7 +36,7 @@ struct KeeperMessage {
     kLeaving,   // it has stopped serving for good
     kFailed,    // with that errno and message
     kReplace,   // by the installed program; a refusal comes as kFailed on the descriptor
-    kNotify,    // the descriptor will bring notifications for the kernel, each answered when done
+    kNotify,    // the descriptor will bring Notices, each answered when delivered
   };
 
   Kind kind = Kind::kOrders;

@@ -126,9 +126,7 @@ class Keeper {
   // A worker that is replaced is simply killed, so there is one way to take over.
   Status replace(const WorkerProcess& worker) {
     if (stopping_) return fail(EBUSY, "the mount is ending");
-    Descriptor program(open(plan_.installed_program.c_str(), O_PATH | O_CLOEXEC));
-    if (!program) return fail_errno("run", plan_.installed_program);
-    successor_ = TRY(start(std::move(program)));
+    successor_ = TRY(start(TRY(open_trusted_program(plan_.installed_program, proven_))));
     on_trial_ = true;
     refusal_.clear();
     log_info("replacing the worker with " + plan_.installed_program);

@@ -55,14 +55,14 @@ Result<Descriptor> KeeperLink::open_channel(KeeperMessage::Kind kind) const {
   return std::move(ours);
 }
 
-Status KeeperLink::notify(std::string notification) {
+Status KeeperLink::notify(const Notices& notices) {
   std::unique_lock lock(mutex_);
   if (idle_channels_.empty())
     idle_channels_.push_back(TRY(open_channel(KeeperMessage::Kind::kNotify)));
   Descriptor channel = std::move(idle_channels_.back());
   idle_channels_.pop_back();
   lock.unlock();
-  send_to(channel.get(), {KeeperMessage::Kind::kNotify, 0, std::move(notification)});
+  send_to(channel.get(), {KeeperMessage::Kind::kNotify, 0, notices.bytes()});
   if (!receive_from(channel.get())) return fail(EIO, "the keeper does not notify the kernel");
   lock.lock();
   idle_channels_.push_back(std::move(channel));

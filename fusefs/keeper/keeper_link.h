@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fusefs/keeper/channel.h"
+#include "fusefs/keeper/notices.h"
 
 namespace packfs {
 
@@ -29,8 +30,8 @@ class KeeperLink {
   Descriptor memory(const std::string& name);
   void tell(KeeperMessage::Kind kind, std::string text = "", uint64_t number = 0) const;
 
-  // Has the keeper give the kernel this notification, and waits for that.
-  Status notify(std::string notification);
+  // Has the keeper deliver these, and waits for that.
+  Status notify(const Notices& notices);
   // Closes the channels for those, after the last.
   void stop_notifying();
   // Returns only if the installed program cannot take this one's place.

@@ -7,6 +7,7 @@
 #include "base/exceptions.h"
 #include "base/logging.h"
 #include "fusefs/keeper/channel.h"
+#include "fusefs/keeper/notices.h"
 #include "fusefs/keeper/request_slots.h"
 
 namespace packfs {
@@ -14,8 +15,7 @@ namespace packfs {
 void Notifier::serve(Descriptor channel, int device) {
   const auto relay = [](const Descriptor& from, Descriptor to, const auto& /*running*/) {
     while (const auto notice = receive_from(from.get())) {
-      // It fails if the kernel has nothing to forget.
-      std::ignore = write(to.get(), notice->text.data(), notice->text.size());
+      Notices::deliver(to.get(), notice->text);
       send_to(from.get(), {KeeperMessage::Kind::kNotify});
     }
   };

@@ -1,5 +1,7 @@
 #include "fusefs/keeper/request_slots.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 namespace packfs {
@@ -48,9 +50,11 @@ void RequestSlots::recover(uint64_t log_end) {
 RequestSlot& RequestSlots::take() {
   const std::lock_guard lock(mutex_);
   std::vector<RequestSlot*>& some = inherited_.empty() ? free_ : inherited_;
-  if (some.empty()) return *static_cast<RequestSlot*>(memory_.block(memory_.blocks()));
+  if (some.empty()) some.push_back(static_cast<RequestSlot*>(memory_.block(memory_.blocks())));
   RequestSlot* slot = some.back();
   some.pop_back();
+  // See RequestSlot::clear. A user's limit may refuse it.
+  if (locked_.insert(slot).second) mlock(slot, kSlotBytes);
   return *slot;
 }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <mutex>
+#include <set>
 
 #include "base/shared_memory.h"
 #include "packer/engine/tree_writer.h"
@@ -48,6 +49,7 @@ class RequestSlots {
   SharedMemory memory_;
   RequestSlot* greeting_ = nullptr;
   std::vector<RequestSlot*> inherited_, free_;
+  std::set<RequestSlot*> locked_;  // against swapping
 };
 
 }  // namespace packfs

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -51,6 +52,17 @@ int WorkerProcess::end() const {
   kill(pid, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
   return status;
+}
+
+Result<Descriptor> open_trusted_program(const std::string& path, const Descriptor& running) {
+  Descriptor program(open(path.c_str(), O_PATH | O_CLOEXEC));
+  struct stat next {}, last {};
+  if (!program || fstat(program.get(), &next) != 0 || fstat(running.get(), &last) != 0)
+    return fail_errno("run", path);
+  if (next.st_uid != 0 && next.st_uid != geteuid() && next.st_uid != last.st_uid)
+    return fail(EPERM, "{} belongs to another user", path);
+  if ((next.st_mode & S_IWOTH) != 0) return fail(EPERM, "anybody may write to {}", path);
+  return program;
 }
 
 std::string describe_end(int wait_status) {

@@ -22,6 +22,9 @@ struct WorkerProcess {
   int end() const;
 };
 
+// Opens a program to replace `running`, unless a stranger may have put it there.
+Result<Descriptor> open_trusted_program(const std::string& path, const Descriptor& running);
+
 // Such as "was killed by signal 9".
 std::string describe_end(int wait_status);
 

@@ -57,13 +57,15 @@ void Health::report(const std::string& work, const Status& outcome) {
 void Health::report_lost_data(const std::set<Ino>& files) {
   notes().add(DamageNotes::kTree, "data was damaged in the log");
   const std::lock_guard lock(mutex_);
-  untold_losses_.insert(files.begin(), files.end());
-  untold_losses_.insert(kAnyFile);
+  for (const Ino ino : files) untold_losses_.add(ino);
+  untold_losses_.add(kAnyFile);
 }
 
 Status Health::tell_lost_data(Ino ino) {
   const std::lock_guard lock(mutex_);
-  if (untold_losses_.erase(ino) + untold_losses_.erase(kAnyFile) == 0) return {};
+  if (untold_losses_.find(ino) == nullptr && untold_losses_.find(kAnyFile) == nullptr) return {};
+  untold_losses_.erase(ino);
+  untold_losses_.erase(kAnyFile);
   return fail(EIO, "fsync fails because written data was lost; run 'packfs check'");
 }
 

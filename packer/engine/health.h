@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "base/shared_map.h"
 #include "packer/engine/commit/committed_state.h"
 #include "packer/engine/tree_reader.h"
 
@@ -34,6 +35,8 @@ class Health {
   void drop_lapsed_notes();
   DamageNotes& notes() const { return committed_.damage(); }
 
+  // Goes on with the untold losses in that shared memory, before any is reported here.
+  void keep_losses_in(Descriptor memory) { untold_losses_ = SharedMap<bool>(std::move(memory)); }
   // Sealing has found bytes of these files damaged in the log.
   void report_lost_data(const std::set<Ino>& files);
   // Fails once for each such file, and for the first caller after a loss whichever file it names.
@@ -47,7 +50,7 @@ class Health {
   std::vector<std::function<std::string()>> probes_;
   mutable std::mutex mutex_;
   std::map<std::string, std::string> failures_;  // by work
-  std::set<Ino> untold_losses_;
+  SharedMap<bool> untold_losses_;
 };
 
 // The names of a state's containers and runs.

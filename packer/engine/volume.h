@@ -9,6 +9,8 @@
 
 namespace packfs {
 
+class Volume;
+
 struct VolumeOptions {
   Disk* disk = &system_disk();
   Clock clock = system_time;
@@ -22,7 +24,7 @@ struct VolumeOptions {
   // For a writer whose mount may outlive it. The first replaces the taking of the store's lock. The
   // second is called once the log is recovered, before anything is added to it.
   std::function<Result<StoreLock>(const StoreDirectory&)> get_lock;
-  std::function<void(KernelReferences&, uint64_t log_end)> on_recovered;
+  std::function<void(Volume&, uint64_t log_end)> on_recovered;
 
   Result<StoreLock> lock(const StoreDirectory& directory) const {
     return get_lock ? get_lock(directory) : directory.lock(holder);

@@ -46,7 +46,7 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(
   std::unique_ptr<WritableVolume> volume(new WritableVolume(std::move(lock), std::move(loaded),
                                                             std::move(replayed), std::move(log),
                                                             std::move(replication), options.clock));
-  if (options.on_recovered) options.on_recovered(volume->live_.references(), log_end);
+  if (options.on_recovered) options.on_recovered(*volume, log_end);
   TRY(volume->space_.resize(volume->settings_.get(&Settings::block_bytes)));
   // None of these is needed to serve the tree, and a full disk may refuse them all.
   if (volume->state()->timeline().records() < kQuickToIndex || volume->committed_->index_is_sound())

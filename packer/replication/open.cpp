@@ -48,7 +48,7 @@ Result<std::unique_ptr<WritableVolume>> open_remote_writer(const Place& place,
   StoreLock lock = TRY(options.lock(place.directory));
   const WriterLease lease =
       TRY(acquire_lease(place.directory, remote,
-                        {options.create, access.take_over, options.holder, options.clock()}));
+                        {options.create, access.take_over, options.holder, options.clock(), access.resumes}));
   auto backend = std::make_unique<StagedBackend>(place.directory, remote, lease);
   auto replicator = std::make_unique<Replicator>(*backend, stop);
   return WritableVolume::open(std::move(backend), std::move(lock), std::move(replicator), options);

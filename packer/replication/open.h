@@ -12,6 +12,7 @@ struct RemoteAccess {
   std::string state_directory;  // empty for the default one
   bool take_over = false;
   Connector connector = connect_to_url;
+  bool resumes = false;  // as in LeaseOptions
 };
 
 // `name` is a local store, a URL or a state directory. Damage that needs 'packfs repair' fails with

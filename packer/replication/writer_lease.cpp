@@ -163,7 +163,7 @@ Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteS
   own.place = place_of(remote.url()).value_or(remote.url());
   own.released = false;
   if (own.held) {
-    const Status confirmed = remote.confirm(own.record);
+    const Status confirmed = options.resumes ? Status() : remote.confirm(own.record);
     if (confirmed.failed_with(kFenced)) return unsent_changes(directory, confirmed.error());
     if (!confirmed)
       log_warning(confirmed.error().message + "; changes will wait here until it answers");

@@ -34,6 +34,9 @@ struct LeaseOptions {
   bool take_over = false;
   std::string purpose;
   Time now;
+  // For one who was the writer a moment ago, and whom callers wait for. It asks no server, and
+  // learns of a take-over when it next uploads.
+  bool resumes = false;
 };
 
 // Becomes the remote store's one writer, and leaves the locked state directory at its last commit.

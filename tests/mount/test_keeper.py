@@ -11,6 +11,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -186,6 +187,28 @@ def test_a_changed_setting_outlasts_the_option_that_it_replaced(volume):
     assert packfs("config", volume.root, "seal-age").stdout == "7s\n"
 
 
+@contextmanager
+def with_unknown_setting(volume):
+    settings = volume.store / "packfs.conf"
+    sound = settings.read_text()
+    settings.write_text(sound + "no-such-setting = 1\n")
+    yield
+    settings.write_text(sound)
+
+
+def test_restart_waits_for_a_command(volume):
+    (volume.mount() / "file").write_bytes(data := os.urandom(4 << 20))
+    with background(PACKFS, "cat", volume.root, "file", stdout=subprocess.PIPE) as cat:
+        first = cat.stdout.read(1)
+        with ThreadPoolExecutor() as pool:
+            restarting = pool.submit(volume.restart)
+            time.sleep(0.5)
+            waited = not restarting.done()
+            assert first + cat.stdout.read() == data
+            restarting.result()
+        assert waited and cat.wait() == 0
+
+
 def test_restart_takes_the_installed_program_or_leaves_the_old_one(volume, work, monkeypatch):
     def install(program):
         shutil.copy(program, work / "next")
@@ -207,6 +230,12 @@ def test_restart_takes_the_installed_program_or_leaves_the_old_one(volume, work,
         worker = volume.worker
         install(shutil.which("false"))
         assert "the old one goes on: it ended with status 1" in volume.restart(status=1).stderr
+        install(PACKFS)
+        os.chmod(work / "packfs", 0o777)
+        assert "anybody may write to" in volume.restart(status=1).stderr
+        install(PACKFS)
+        with with_unknown_setting(volume):
+            assert "no-such-setting" in volume.restart(status=1).stderr
         assert volume.worker == worker
         volume.kill_worker()
         file.write(b"2")
@@ -219,18 +248,15 @@ def test_restart_takes_the_installed_program_or_leaves_the_old_one(volume, work,
 def test_a_worker_that_cannot_start_ends_the_mount(volume, work):
     root = volume.mount_detached("-o", f"log={work}/log")
     write_files(root, files := sample_files(10))
-    settings = volume.store / "packfs.conf"
-    sound = settings.read_text()
-    settings.write_text(sound + "no-such-setting = 1\n")
-    os.kill(volume.worker, signal.SIGKILL)
-    with pytest.raises(OSError) as waiting:
-        os.statvfs(root)
+    with with_unknown_setting(volume):
+        os.kill(volume.worker, signal.SIGKILL)
+        with pytest.raises(OSError) as waiting:
+            os.statvfs(root)
+        volume.wait()
     assert waiting.value.errno in (errno.ENOTCONN, errno.ECONNABORTED)
-    volume.wait()
     last = (work / "log").read_text().splitlines()[-1]
     assert "the mount ends, as 10 workers in a row have failed" in last and "no-such" in last
 
-    settings.write_text(sound)
     packfs("umount", root)
     assert_holds(volume.mount(), files)
 

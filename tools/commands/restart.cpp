@@ -1,4 +1,5 @@
-#include "base/logging.h"
+#include <thread>
+
 #include "tools/commands/commands.h"
 #include "tools/commands/support/report.h"
 
@@ -13,11 +14,31 @@ Failure not_replaced(const std::string& cause) {
               cause);
 }
 
+Status wait_for_other_commands(Session& session) {
+  // So that two restarts do not wait for each other.
+  const std::weak_ptr<void> running = std::exchange(session.daemon->running, nullptr);
+  for (const Progress progress = progress_on(session.console); running.use_count() > 1;) {
+    TRY(progress("waiting for other commands", 0, 0));
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return {};
+}
+
+// Should the new program fail, this one must be able to open the store again.
+Status prepare_to_leave(WritableVolume& volume) {
+  TRY(volume.directory().read_settings());
+  if (!volume.url().empty()) TRY(connect_to_url(volume.url(), {}));
+  TRY(volume.replication().check_still_writer());
+  // The less there is in the log, the sooner the next worker serves.
+  return volume.committer().seal();
+}
+
 Result<int> run_restart(Session& session) {
   const KeeperLink& keeper = session.daemon->keeper;
   if (!session.arguments.has(kOutcomeArgument)) {
-    // The less there is in the log, the sooner the next worker serves.
-    log_failure(session.daemon->volume.committer().seal());
+    TRY(wait_for_other_commands(session));
+    if (const Status ready = prepare_to_leave(session.daemon->volume); !ready)
+      return fail(EIO, "a new worker might not start, so the old one goes on: {}", ready.error().message);
     return not_replaced(keeper.ask_to_be_replaced().message);
   }
   if (!keeper.refusal().empty()) return not_replaced(keeper.refusal());
@@ -27,6 +48,8 @@ Result<int> run_restart(Session& session) {
 }
 
 Result<int> refuse_unmounted(const Arguments& arguments, Console& /*console*/) {
+  if (arguments.has(kOutcomeArgument))
+    return fail(EIO, "the mount has ended during the restart; its log says why");
   return fail(EINVAL, "{} is not mounted for writing, so it has no worker to restart",
               printable(arguments.get(kTarget.name)));
 }

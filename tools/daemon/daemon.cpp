@@ -104,6 +104,7 @@ Status run_daemon(const MountOptions& options) {
   // By the name that it was run with, as an upgrade may turn a link.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const std::string program = anchored(reinterpret_cast<const char*>(getauxval(AT_EXECFN)));
+  fill_standard_descriptors();
   wait_for_predecessor(options);
   TRY(check_mountpoint(options.mountpoint, options.store));
   if (options.foreground) {

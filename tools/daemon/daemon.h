@@ -11,6 +11,7 @@ struct Daemon {
   WritableVolume& volume;
   const std::string& mountpoint;
   KeeperLink& keeper;
+  std::shared_ptr<void> running;  // held by the service, and by each command that runs
 };
 
 using CommandRunner = std::function<int(Daemon&, const std::string& request, Caller, Console&)>;

@@ -77,7 +77,7 @@ Status MountService::make_filesystem() {
     stale_.emplace(worker_->keeper.memory("stale"));
     writable_->bulk_editor().set_cache(
         {[this](Ino ino, std::string_view name) { stale_->note(ino, name); },
-         [this] { stale_->drop(std::bind_front(&Filesystem::invalidate, filesystem_.get())); }});
+         [this] { stale_->drop(std::bind_front(&Filesystem::notify, filesystem_.get())); }});
     writable_->admission().set_room_maker([this] { return Housekeeper(*writable_).make_room(); });
   } else if (options_.follow_seconds == 0) {
     filesystem_->prefetcher.emplace(*filesystem_);
@@ -128,7 +128,7 @@ void MountService::serve_kernel() {
 void MountService::serve_commands() {
   control_->start([this] { return volume_.settings().feed_group; },
                   [this](const std::string& request, Caller caller, Console& console) {
-                    Daemon daemon{*writable_, options_.mountpoint, worker_->keeper};
+                    Daemon daemon{*writable_, options_.mountpoint, worker_->keeper, running_};
                     return worker_->run_command(daemon, request, caller, console);
                   });
 }

@@ -54,6 +54,7 @@ class MountService {
   std::optional<StaleEntries> stale_;
   RequestMeter meter_;
   std::shared_ptr<void> metrics_;
+  const std::shared_ptr<char> running_ = std::make_shared<char>();
   std::unique_ptr<ControlServer> control_;
   std::unique_ptr<fuse_session, void (*)(fuse_session*)> session_{nullptr, fuse_session_destroy};
   std::optional<CacheRefresher> refresher_;

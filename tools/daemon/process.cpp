@@ -34,6 +34,12 @@ void log_from_libfuse(fuse_log_level /*level*/, const char* format, va_list argu
 
 }  // namespace
 
+void fill_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) std::ignore = open("/dev/null", O_RDWR);
+  }
+}
+
 Descriptor prepare_process() {
   raise_descriptor_limit();
   // Overlays are built on one thread and freed on another; with an arena each, every thread would

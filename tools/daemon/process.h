@@ -7,6 +7,8 @@
 
 namespace packfs {
 
+// Or a file of the store could become one of them, and get what is printed.
+void fill_standard_descriptors();
 // Returns what becomes readable on a signal to stop.
 Descriptor prepare_process();
 Status start_logging(const MountOptions& options);

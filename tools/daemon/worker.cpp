@@ -20,8 +20,9 @@ void take_over_from_last_worker(MountOptions& options, KeeperLink& keeper, Reque
     keeper.keep(kept::kLock, lock.descriptor());
     return lock;
   };
-  volume.on_recovered = [&](KernelReferences& references, uint64_t log_end) {
-    references.keep_in(keeper.memory("references"));
+  volume.on_recovered = [&](Volume& opened, uint64_t log_end) {
+    opened.live().references().keep_in(keeper.memory("references"));
+    opened.health().keep_losses_in(keeper.memory("losses"));
     slots.recover(log_end);
   };
   // The memos name the settings that 'packfs config' has changed since.
@@ -29,7 +30,8 @@ void take_over_from_last_worker(MountOptions& options, KeeperLink& keeper, Reque
     const auto setting = find_setting(each.first);
     return setting && std::ranges::count(keeper.memos(), (*setting)->name) > 0;
   });
-  if (keeper.earlier_workers() > 0) options.remote.take_over = false;
+  options.remote.resumes = keeper.earlier_workers() > 0;
+  if (options.remote.resumes) options.remote.take_over = false;
 }
 
 [[noreturn]] void leave_mount_to_next_worker(const KeeperLink& keeper, const Error& error) {
