@@ -9,6 +9,7 @@
 
 #include "base/descriptor.h"
 #include "base/disk.h"
+#include "base/hot_file.h"
 #include "base/logging.h"
 
 namespace packfs {
@@ -47,6 +48,8 @@ class SystemFile final : public File {
       done += static_cast<size_t>(got);
     }
     bytes.resize(done);
+    // A large read is part of a scan, which the kernel follows by itself.
+    if (count <= kMostScatteredBytes) hot_.note_read(fd_.get());
     return bytes;
   }
 
@@ -106,8 +109,11 @@ class SystemFile final : public File {
     return static_cast<ssize_t>(count);
   }
 
+  static constexpr size_t kMostScatteredBytes = 128 << 10;
+
   Descriptor fd_;
   std::string path_;
+  mutable HotFile hot_;
 };
 
 class SystemDisk final : public Disk {

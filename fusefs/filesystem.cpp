@@ -19,8 +19,8 @@ void initialize(void* user_data, fuse_conn_info* connection) {
 }  // namespace
 
 void tune(fuse_conn_info& connection) {
-  constexpr unsigned kWanted =
-      FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS;
+  constexpr unsigned kWanted = FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
+                               FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPORT_SUPPORT;
   // Without open messages an atomic O_TRUNC would never reach us. The writeback cache would
   // acknowledge what is not in the log.
   constexpr unsigned kUnwanted = FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_WRITEBACK_CACHE |

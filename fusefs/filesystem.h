@@ -24,6 +24,7 @@ struct Filesystem {
   WritableVolume* writable = as_writable(volume);
   fuse_session* session = nullptr;
   bool opens_without_messages = false;
+  bool syncs_names = false;      // before a call that changes a directory returns
   KeeperLink* keeper = nullptr;  // which sends the notifications, if there is one
   // Set for a mount of what another process changes: how long the kernel may keep a name, and what
   // says whether to try a failed request again.

@@ -22,8 +22,20 @@ Status reply_bytes(fuse_req_t request, std::string_view bytes) {
   return {};
 }
 
-Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name) {
-  if (std::string_view(name).size() > kMaxNameBytes) return fail(ENAMETOOLONG);
+// The kernel asks for "." to open a file handle, as of NFS, and for ".." to find its path.
+Status lookup_dots(Filesystem& fs, fuse_req_t request, fuse_ino_t node, std::string_view dots) {
+  if (dots == "..") node = TRY(TRY(fs.nodes.view(node)).parent());
+  const NodeView at = TRY(fs.nodes.view(node));
+  const Inode inode = TRY(at.shown(at.ino));
+  if (inode.links == 0) return fail(ENOENT);
+  at.view.hold(inode.ino);
+  return reply_entry(fs, request, inode);
+}
+
+Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* text) {
+  const std::string_view name = text;
+  if (name.size() > kMaxNameBytes) return fail(ENAMETOOLONG);
+  if (name == "." || name == "..") return lookup_dots(fs, request, parent, name);
   std::optional<Inode> inode;
   if (parent == kRootIno && name == kReservedName) {
     inode = TRY(inode_of(fs, kReservedNode));

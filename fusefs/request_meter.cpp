@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "fusefs/libfuse_gaps.h"
+
 namespace packfs {
 
 RequestMeter::RequestMeter() {
@@ -27,7 +29,8 @@ void RequestMeter::record(const fuse_buf& request, std::chrono::nanoseconds took
   uint32_t opcode = header->opcode;
   if (opcode == FUSE_MKNOD && S_ISREG(reinterpret_cast<const fuse_mknod_in*>(header + 1)->mode)) {
     opcode = FUSE_CREATE;
-  } else if (opcode == FUSE_CREATE) {
+  } else if (opcode == FUSE_CREATE &&
+             reinterpret_cast<const char*>(header + 1) + sizeof(fuse_create_in) != kNamelessFile) {
     return;  // the one that we refuse, after which files come by mknod
   }
   const bool named = opcode < by_opcode_.size() && !by_opcode_[opcode].name.empty();

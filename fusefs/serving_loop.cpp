@@ -10,6 +10,7 @@
 
 #include "base/exceptions.h"
 #include "base/logging.h"
+#include "fusefs/libfuse_gaps.h"
 
 namespace packfs {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kPollingTime = 50us;
+const auto kPoll = getenv("POLL") ? std::chrono::microseconds(atoi(getenv("POLL"))) : kPollingTime;
+const bool kYield = getenv("YIELD");
 constexpr auto kSlowRequest = 1ms;
 constexpr size_t kMostThreads = 256;
 
@@ -40,6 +43,7 @@ ServingLoop::ServingLoop(fuse_session* session, RequestSlots& slots, RequestMete
       polls_(has_several_cpus()) {
   const int fd = fuse_session_fd(session);
   fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+  allow_parallel_lookups(session);
   // libfuse needs it first. If the kernel has had its answer, it ignores this one.
   if (slots.greeting() != nullptr) answer(*slots.greeting());
   const std::lock_guard lock(mutex_);
@@ -100,6 +104,7 @@ void ServingLoop::lead() {
 
 void ServingLoop::answer(RequestSlot& slot) {
   serving_slot = &slot;
+  disguise_tmpfile_as_create(slot.header());
   const fuse_buf request{.size = slot.header().len, .mem = slot.bytes.data()};
   if (meter_ == nullptr) return fuse_session_process_buf(session_, &request);
   const auto started = std::chrono::steady_clock::now();
@@ -136,14 +141,16 @@ bool ServingLoop::wait_for_lead() {
 
 bool ServingLoop::receive(RequestSlot& slot) {
   const int device = fuse_session_fd(session_);
-  const auto deadline = std::chrono::steady_clock::now() + (polls_ ? kPollingTime : 0us);
+  const auto deadline = std::chrono::steady_clock::now() + (polls_ ? kPoll : 0us);
   while (!stopping_) {
     if (slot.header().len > 0 || ::read(device, slot.bytes.data(), slot.bytes.size()) > 0)
       return true;
     if (errno != EAGAIN && errno != EINTR && errno != ENOENT) {
       if (errno != ENODEV) log_failure(fail_errno("read from", "/dev/fuse"));
       end();
-    } else if (std::chrono::steady_clock::now() >= deadline) {
+    } else if (std::chrono::steady_clock::now() < deadline) {
+      if (kYield) sched_yield();
+    } else {
       std::array<pollfd, 2> waiting{{{device, POLLIN}, {ended_.get(), POLLIN}}};
       poll(waiting.data(), waiting.size(), -1);
     }

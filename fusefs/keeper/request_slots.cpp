@@ -23,7 +23,7 @@ void RequestSlot::clear() {
   trace.begun.store(false, std::memory_order_relaxed);
   // A kill can stop the kernel's copy at a page that was swapped out. It then fails the request,
   // and what the next worker finds of it must not be another file's bytes.
-  if (length > kPageBytes) std::fill(&bytes[kPageBytes], bytes.data() + length, '\0');
+  if (length > kPageBytes && !locked) std::fill(&bytes[kPageBytes], bytes.data() + length, '\0');
 }
 
 RequestSlots::RequestSlots(Descriptor memory) : memory_(kSlotBytes, std::move(memory)) {
@@ -41,10 +41,14 @@ RequestSlots::RequestSlots(Descriptor memory) : memory_(kSlotBytes, std::move(me
 
 void RequestSlots::recover(uint64_t log_end) {
   for (RequestSlot* slot : inherited_) {
+    slot->locked = false;
     ++slot->earlier_workers;
     if (slot->trace.position >= log_end) slot->trace.begun = false;
   }
-  for (RequestSlot* slot : free_) slot->clear();  // which a kill may have cut short
+  for (RequestSlot* slot : free_) {
+    slot->locked = false;
+    slot->clear();  // which a kill may have cut short
+  }
 }
 
 RequestSlot& RequestSlots::take() {
@@ -54,7 +58,7 @@ RequestSlot& RequestSlots::take() {
   RequestSlot* slot = some.back();
   some.pop_back();
   // See RequestSlot::clear. A user's limit may refuse it.
-  if (locked_.insert(slot).second) mlock(slot, kSlotBytes);
+  if (!slot->locked) slot->locked = mlock(slot, kSlotBytes) == 0;
   return *slot;
 }
 

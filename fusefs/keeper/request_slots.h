@@ -4,7 +4,6 @@
 
 #include <array>
 #include <mutex>
-#include <set>
 
 #include "base/shared_memory.h"
 #include "packer/engine/tree_writer.h"
@@ -18,6 +17,7 @@ struct RequestSlot {
   uint32_t earlier_workers;   // that have died with it
   std::atomic<int> refusal;   // the errno, from just before it is answered so
   std::atomic<bool> used_up;  // for a request that must not be carried out twice and logs nothing
+  bool locked;                // against swapping, by this worker
   ChangeTrace trace;
   alignas(4096) std::array<char, kMostWriteBytes + 4096> bytes;
 
@@ -49,7 +49,6 @@ class RequestSlots {
   SharedMemory memory_;
   RequestSlot* greeting_ = nullptr;
   std::vector<RequestSlot*> inherited_, free_;
-  std::set<RequestSlot*> locked_;  // against swapping
 };
 
 }  // namespace packfs

@@ -48,6 +48,20 @@ class Rules {
     return save_arrived(inode);
   }
 
+  Result<Inode> operator()(const Adopt& link) {
+    Inode parent = TRY(directory_without(link.parent, link.name));
+    Inode inode = TRY(tree_.inode(link.ino));
+    if (inode.links != 0 || !inode.is_file()) return fail(EPERM);
+    tree_.add_entry(parent, {TRY(new_cookie()), inode.ino, link.name}, inode);
+    tree_.unmark_orphan(inode.ino);
+    Totals totals = TRY(tree_.totals());
+    ++totals.files;
+    totals.logical_bytes += inode.size;
+    tree_.save(totals);
+    save_modified(parent);
+    return save_arrived(inode);
+  }
+
   Result<Inode> operator()(const Remove& remove) {
     Inode parent = TRY(directory(remove.parent));
     const Entry entry = TRY(existing_entry(parent, remove.name));

@@ -91,12 +91,15 @@ struct Reclaim {
   PACKFS_FIELDS(ino)
 };
 
+// Gives a name to an orphan that is a regular file, as O_TMPFILE needs. Not in format 1.
+struct Adopt : HardLink {};
+
 }  // namespace change
 
 // The order is stored.
-using Change =
-    std::variant<change::Create, change::HardLink, change::Remove, change::Rename,
-                 change::SetAttributes, change::Write, change::SetXattr, change::Reclaim>;
+using Change = std::variant<change::Create, change::HardLink, change::Remove, change::Rename,
+                            change::SetAttributes, change::Write, change::SetXattr, change::Reclaim,
+                            change::Adopt>;
 
 // Changes that happen together or not at all.
 struct Transaction {

@@ -12,6 +12,7 @@ void TreeEditor::put(std::string key, std::string_view body) {
 void TreeEditor::save(const Inode& inode) { put(keys::inode(inode.ino), encode_inode(inode)); }
 void TreeEditor::save(const Totals& totals) { put(keys::totals(), encode(totals)); }
 void TreeEditor::mark_orphan(Ino ino) { put(keys::orphan(ino), {}); }
+void TreeEditor::unmark_orphan(Ino ino) { overlay_.erase(keys::orphan(ino)); }
 
 void TreeEditor::add_entry(Inode& parent, const Entry& entry, Inode& child) {
   put(keys::name(parent.ino, entry.name), encode_name(entry));
@@ -103,7 +104,7 @@ Status TreeEditor::erase(Inode& inode) {
   for (const std::string& name : TRY(xattr_names(inode))) {
     overlay_.erase(keys::xattr(inode.ino, name));
   }
-  overlay_.erase(keys::orphan(inode.ino));
+  unmark_orphan(inode.ino);
   overlay_.erase(keys::inode(inode.ino));
   return {};
 }

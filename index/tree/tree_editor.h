@@ -27,6 +27,7 @@ class TreeEditor : public Tree {
   Status set_xattr(Inode& inode, std::string_view name, std::optional<std::string_view> value);
 
   void mark_orphan(Ino ino);
+  void unmark_orphan(Ino ino);
   // Removes an orphan and all its records.
   Status erase(Inode& inode);
 

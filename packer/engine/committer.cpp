@@ -47,6 +47,7 @@ Status Committer::reclaim_orphans() {
 Status Committer::seal_locked() {
   const auto attempt = [&]() -> Status {
     TRY(move_to_last_commit());
+    parts_.writer.reclaim_released();
     if (parts_.live.unsealed().bytes == 0) return {};
     // The commit does not depend on this sync: it is how the volume gets over a failed one.
     std::ignore = parts_.writer.sync();

@@ -7,12 +7,15 @@
 
 namespace packfs {
 
+constexpr size_t kReclaimedTogether = 64;
+
 bool adds_data(const Change& change) {
   if (const auto* write = std::get_if<change::Write>(&change))
     return write->extent.content != kNoContent;
   if (const auto* set = std::get_if<change::SetXattr>(&change)) return set->value.has_value();
   return std::holds_alternative<change::Create>(change) ||
-         std::holds_alternative<change::HardLink>(change);
+         std::holds_alternative<change::HardLink>(change) ||
+         std::holds_alternative<change::Adopt>(change);
 }
 
 TreeWriter::TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog, SpaceGuard& space,
@@ -27,8 +30,15 @@ TreeWriter::TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog
 }
 
 Result<Inode> TreeWriter::apply(Change change, bool hold, ChangeTrace* trace) {
-  TRY(gate_(change, 0));
-  return append(std::move(change), {}, hold, trace);
+  std::vector<Change> alone;
+  alone.push_back(std::move(change));
+  return apply_together(std::move(alone), hold, trace);
+}
+
+Result<Inode> TreeWriter::apply_together(std::vector<Change> changes, bool hold,
+                                         ChangeTrace* trace) {
+  TRY(gate_(changes.front(), 0));
+  return append(std::move(changes), {}, hold, trace);
 }
 
 Result<uint64_t> TreeWriter::write(Ino ino, uint64_t offset, std::string_view data,
@@ -38,7 +48,7 @@ Result<uint64_t> TreeWriter::write(Ino ino, uint64_t offset, std::string_view da
     const std::string_view piece = data.substr(done, log_format::kMaxDataBytes);
     const Change change = change::Write{ino, {offset + done, piece.size(), kInLog}};
     const Status admitted = gate_(change, piece.size());
-    const auto written = admitted ? append(change, piece, false, trace) : fail(admitted.error());
+    const auto written = admitted ? append({change}, piece, false, trace) : fail(admitted.error());
     if (!written && done == 0) return fail(written.error());
     if (!written) break;
     done += piece.size();
@@ -46,18 +56,23 @@ Result<uint64_t> TreeWriter::write(Ino ino, uint64_t offset, std::string_view da
   return done;
 }
 
-Result<TreeWriter::Validated> TreeWriter::validate(Change change, bool has_data,
+Result<TreeWriter::Validated> TreeWriter::validate(std::vector<Change> changes, bool has_data,
                                                    std::shared_ptr<const Table> tree,
                                                    uint64_t position) const {
-  if (has_data) std::get<change::Write>(change).extent.content = kInLog | position;
-  Validated valid{clock_(), std::move(change), Overlay(std::move(tree))};
-  valid.inode = TRY(apply_change(valid.edits, valid.time, valid.change));
+  if (has_data) std::get<change::Write>(changes.front()).extent.content = kInLog | position;
+  Validated valid{{clock_(), std::move(changes)}, Overlay(std::move(tree))};
+  for (Change& change : valid.transaction.changes) {
+    valid.inode = TRY(apply_change(valid.edits, valid.transaction.time, change));
+    if (valid.inode.links == 0 && (std::holds_alternative<change::Remove>(change) ||
+                                   std::holds_alternative<change::Rename>(change)))
+      valid.orphaned.push_back(valid.inode.ino);
+  }
   return valid;
 }
 
 // Validating may read the disk, so it is done without the lock. If another change has come between,
 // it is done again with the lock, out of the caches that it has just filled.
-Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold,
+Result<Inode> TreeWriter::append(std::vector<Change> asked, std::string_view data, bool hold,
                                  ChangeTrace* trace) {
   std::unique_lock lock(mutex_);
   uint64_t position = log_->end();
@@ -70,19 +85,16 @@ Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold,
   if (std::exchange(position, log_->end()) != log_->end() || base != live_.base())
     validated = validate(std::move(asked), !data.empty(), live_.changes().newest(), position);
   if (!validated) return fail(validated.error());
-  Change& change = validated->change;
+  Transaction& transaction = validated->transaction;
   Overlay& edits = validated->edits;
   Inode& inode = validated->inode;
   edits.move_onto(live_.changes().newest());
 
-  Transaction transaction{validated->time};
-  const bool adds = adds_data(change);
-  const bool unlinked = inode.links == 0 && (std::holds_alternative<change::Remove>(change) ||
-                                             std::holds_alternative<change::Rename>(change));
-  transaction.changes.push_back(std::move(change));
-  if (unlinked && !live_.references().keeps(inode.ino)) {
+  const bool adds = adds_data(transaction.changes.front());
+  for (const Ino orphan : validated->orphaned) {
+    if ((hold && orphan == inode.ino) || live_.references().keeps(orphan)) continue;
     TRY(apply_change(edits, transaction.time,
-                     transaction.changes.emplace_back(change::Reclaim{inode.ino})));
+                     transaction.changes.emplace_back(change::Reclaim{orphan})));
   }
 
   std::string encoded = encode(transaction);
@@ -99,6 +111,7 @@ Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold,
   without_stopping([&] {
     backlog_.add(transaction.time, {position, std::move(encoded)});
     if (hold) live_.references().hold(inode.ino);
+    if (hold && inode.links == 0) live_.references().keeps(inode.ino);
     live_.show(std::move(edits), backlog_, log_->end());
   });
   return std::move(inode);
@@ -106,17 +119,36 @@ Result<Inode> TreeWriter::append(Change asked, std::string_view data, bool hold,
 
 void TreeWriter::release(Ino ino, uint64_t count) {
   if (!live_.references().release(ino, count)) return;
-  // After a failure it stays an orphan, until the volume is closed or opened. It is none if its
-  // removal could not be logged.
-  const auto reclaimed = append(change::Reclaim{ino}, {}, false);
-  if (!reclaimed && !is_plain(reclaimed.error())) log_warning(reclaimed.error().message);
+  const std::lock_guard lock(mutex_);
+  released_.push_back(ino);
+  if (released_.size() >= kReclaimedTogether) reclaim_released();
+}
+
+// After a failure they stay orphans, until the volume is closed or opened.
+void TreeWriter::reclaim_released() {
+  const std::lock_guard lock(mutex_);
+  std::ranges::sort(released_);
+  released_.erase(std::ranges::unique(released_).begin(), released_.end());
+  log_failure(reclaim(std::exchange(released_, {})));
+}
+
+// One may be gone already, or have a name: it was adopted, or its removal could not be logged.
+Status TreeWriter::reclaim(std::span<const Ino> candidates) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Change> changes;
+  for (const Ino ino : candidates) {
+    const auto inode = TRY(Tree(*live_.changes().newest()).find_inode(ino));
+    if (inode && inode->links == 0 && !live_.references().keeps(ino))
+      changes.emplace_back(change::Reclaim{ino});
+  }
+  if (!changes.empty()) TRY(append(std::move(changes), {}, false));
+  return {};
 }
 
 Status TreeWriter::reclaim_orphans(const std::function<Status()>& after_each) {
-  for (const Ino ino : TRY(live_.view().tree().orphans())) {
-    if (live_.references().keeps(ino)) continue;
-    const auto reclaimed = append(change::Reclaim{ino}, {}, false);
-    if (!reclaimed.failed_with(ENOENT)) TRY(reclaimed);  // a release may have come first
+  const std::vector<Ino> orphans = TRY(live_.view().tree().orphans());
+  for (size_t at = 0; at < orphans.size(); at += kReclaimedTogether) {
+    TRY(reclaim(std::span(orphans).subspan(at, std::min(kReclaimedTogether, orphans.size() - at))));
     TRY(after_each());
   }
   return {};

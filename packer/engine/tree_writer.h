@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <mutex>
+#include <span>
 
 #include "index/tree/change.h"
 #include "packer/engine/live_tree.h"
@@ -32,6 +33,9 @@ class TreeWriter {
   // On return the change is in the log; after a failure nothing has changed. With `hold`, the inode
   // returned is held as by View::hold.
   Result<Inode> apply(Change change, bool hold = false, ChangeTrace* trace = nullptr);
+  // Likewise, all or none. It returns the inode of the last.
+  Result<Inode> apply_together(std::vector<Change> changes, bool hold = false,
+                               ChangeTrace* trace = nullptr);
   // Returns how much was written, which is all unless a failure stopped it after a part. A trace is
   // for no more than one record of the log holds.
   Result<uint64_t> write(Ino ino, uint64_t offset, std::string_view data,
@@ -41,8 +45,10 @@ class TreeWriter {
   // Why changes are refused until all of the log is sealed, if they are.
   std::optional<Error> failure() const { return log_->failure(); }
 
-  // Undoes holds, and removes the inode if that was all that kept it.
+  // Undoes holds. If they were all that kept the inode, it is removed together with others, and at
+  // the latest by reclaim_released.
   void release(Ino ino, uint64_t count);
+  void reclaim_released();
   // Removes the orphans that nobody holds.
   Status reclaim_orphans(const std::function<Status()>& after_each);
 
@@ -67,16 +73,17 @@ class TreeWriter {
 
  private:
   struct Validated {
-    Time time;
-    Change change;
+    Transaction transaction;
     Overlay edits;
     Inode inode;
+    std::vector<Ino> orphaned;
   };
 
-  Result<Validated> validate(Change change, bool has_data, std::shared_ptr<const Table> tree,
-                             uint64_t position) const;
-  Result<Inode> append(Change asked, std::string_view data, bool hold,
+  Result<Validated> validate(std::vector<Change> changes, bool has_data,
+                             std::shared_ptr<const Table> tree, uint64_t position) const;
+  Result<Inode> append(std::vector<Change> asked, std::string_view data, bool hold,
                        ChangeTrace* trace = nullptr);
+  Status reclaim(std::span<const Ino> candidates);
 
   LiveTree& live_;
   const std::unique_ptr<Log> log_;
@@ -86,6 +93,7 @@ class TreeWriter {
   std::atomic<bool> in_doubt_ = false;
   std::recursive_mutex mutex_;
   Backlog backlog_;
+  std::vector<Ino> released_;
 };
 
 // Whatever else may free space, and must get through on a full disk.

@@ -13,8 +13,8 @@ constexpr std::string_view kSuffix = ".log";
 
 }  // namespace
 
-std::string encode_record(uint64_t store_id, uint64_t position, uint64_t synced,
-                          std::string_view changes, std::string_view data) {
+std::string encode_heads(uint64_t store_id, uint64_t position, uint64_t synced,
+                         std::string_view changes, std::string_view data) {
   std::string checked;
   checked.reserve(kFixedBytes + changes.size());
   put_fixed(checked, changes.size(), 4);
@@ -26,7 +26,7 @@ std::string encode_record(uint64_t store_id, uint64_t position, uint64_t synced,
   checked += changes;
 
   std::string record;
-  record.reserve(2 * (kCheckedFrom + checked.size()) + data.size());
+  record.reserve(2 * (kCheckedFrom + checked.size()));
   for (const char copy : {'\0', '\1'}) {
     checked[kCopyAt] = copy;
     const uint64_t sum = checksum(checked, store_id ^ (position + record.size()));
@@ -34,7 +34,6 @@ std::string encode_record(uint64_t store_id, uint64_t position, uint64_t synced,
     put_fixed(record, sum, 8);
     record += checked;
   }
-  record += data;
   return record;
 }
 

@@ -31,8 +31,9 @@ struct RecordHead {
 };
 
 // The checksums cover the store and the position, so a record is valid nowhere else.
-std::string encode_record(uint64_t store_id, uint64_t position, uint64_t synced,
-                          std::string_view changes, std::string_view data);
+// The data follows the heads.
+std::string encode_heads(uint64_t store_id, uint64_t position, uint64_t synced,
+                         std::string_view changes, std::string_view data);
 
 // The size that the head at the start of `bytes` claims, within bounds; 0 if there is no head.
 size_t claimed_head_bytes(std::string_view bytes);

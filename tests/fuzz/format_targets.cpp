@@ -36,7 +36,8 @@ std::string edited_frame(Input& input, std::string_view frame) {
 std::string edited_log_record(Input& input, uint64_t position) {
   constexpr size_t kChecksumAt = 4;
   constexpr size_t kCheckedAt = 12;
-  std::string record = edited(input, log_format::encode_record(kStoreId, position, 0, "a", "b"));
+  std::string record =
+      edited(input, log_format::encode_heads(kStoreId, position, 0, "a", "b") + "b");
   for (size_t at = 0; const size_t size = log_format::claimed_head_bytes(record.substr(at));) {
     if (at + size > record.size()) break;
     std::string sum;

@@ -45,6 +45,7 @@ void Model::hold(Ino ino) {
 void Model::release(Ino ino) {
   held_.erase(ino);
   volume().writer().release(ino, 1);
+  volume().writer().reclaim_released();
   advance(tree_.without_orphans(held_));
 }
 

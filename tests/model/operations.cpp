@@ -83,6 +83,10 @@ void create_many(Model& model, Dice& dice) {
 }
 
 void hard_link(Model& model, Dice& dice) {
+  for (const Ino ino : model.held()) {
+    if (model.tree().nodes.at(ino).links == 0 && dice.one_in(2))
+      return model.change(change::Adopt{{ino, pick(model, dice, S_IFDIR), name(dice)}});
+  }
   model.change(change::HardLink{pick(model, dice, dice.one_in(3) ? 0 : S_IFREG),
                                 pick(model, dice, S_IFDIR), name(dice)});
 }

@@ -21,6 +21,11 @@ class Refusals {
     when(node(link.ino).links == 0, ENOENT);
   }
 
+  void operator()(const Adopt& link) {
+    new_name(link.parent, link.name);
+    when(node(link.ino).links > 0 || !S_ISREG(node(link.ino).mode), EPERM);
+  }
+
   void operator()(const Remove& remove) {
     if (const Ino ino = existing(remove.parent, remove.name)) unlink(ino, remove.directory);
   }

@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from commands import fails_with, in_child, run
+from commands import fails_with, in_child, packfs, run
 from trees import assert_holds, noise, write_files
 
 MIB = 1 << 20
@@ -49,9 +49,26 @@ def test_open_flags(volume, root):
         file.write(b" two")
     with fails_with(errno.EEXIST):
         os.open(root / "appended", os.O_CREAT | os.O_EXCL)
-    with fails_with(errno.EOPNOTSUPP):
-        os.open(root, os.O_TMPFILE | os.O_RDWR)
     assert_holds(volume.remount(), {"truncated": b"new", "appended": b"one two"})
+
+
+def test_a_temporary_file_gets_a_name_or_leaves_nothing(volume, root):
+    top = os.open(root, os.O_RDONLY)
+    kept, lost = (os.open(root, os.O_TMPFILE | os.O_RDWR, 0o666) for _ in range(2))
+    for file in kept, lost:
+        os.write(file, b"sealed")
+    volume.flush()
+    volume.kill_worker()
+    os.write(kept, b", and logged")
+    assert (os.listdir(root), os.fstat(kept).st_nlink) == ([], 0)
+    os.link(f"/proc/self/fd/{kept}", "named", dst_dir_fd=top)
+    assert (os.fstat(kept).st_nlink, os.fstat(kept).st_mode) == (1, 0o100644)
+    for each in top, kept, lost:
+        os.close(each)
+    volume.kill_worker()
+    assert_holds(volume.remount(), {"named": b"sealed, and logged"})
+    assert volume.status()["files"] == 1
+    assert packfs("changes", root, "--since", "0").stdout == "created\tnamed\n"
 
 
 @pytest.mark.parametrize("sealed", [False, True])

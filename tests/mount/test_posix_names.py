@@ -71,12 +71,17 @@ def test_rename_replaces_files_and_empty_directories(volume, root):
     assert [(root / name).stat().st_nlink for name in (".", "from", "full")] == [4, 2, 3]
 
 
+def test_a_rename_can_leave_a_whiteout(volume, root):
+    write_files(root, {"file": b"file", "other": b"replaced"})
+    renameat2(root / "file", root / "other", WHITEOUT)
+    left = (volume.remount() / "file").stat()
+    assert (left.st_mode, left.st_rdev, (root / "other").read_text()) == (0o20000, 0, "file")
+
+
 def test_rename_flags(volume, root):
     write_files(root, {"file": b"file", "up/directory/inner": b"inner"})
     with fails_with(errno.EEXIST):
         renameat2(root / "file", root / "up/directory/inner", NOREPLACE)
-    with fails_with(errno.EINVAL):
-        renameat2(root / "file", root / "other", WHITEOUT)
     renameat2(root / "file", root / "moved", NOREPLACE)
     renameat2(root / "moved", root / "up/directory", EXCHANGE)
     assert_holds(volume.remount(), {"moved/inner": b"inner", "up/directory": b"file"})

@@ -46,7 +46,7 @@ Command mount_command() {
                      {kFlag, "--unless-mounted", "do nothing if STORE is mounted at DIR already"},
                      {kFlag, "--worker", "serve for a keeper; only packfs itself gives this"},
                      {kOption, "-o",
-                      "ro, follow, as-of=WHEN, state=DIR, take-over, allow_other, guard, "
+                      "ro, follow, as-of=WHEN, state=DIR, take-over, allow_other, dirsync, guard, "
                       "placeholder, log=FILE, log-level=LEVEL, "
                       "metrics[=[ADDRESS:]PORT], or any SETTING=VALUE",
                       "OPTIONS"}},

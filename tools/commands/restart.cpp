@@ -15,9 +15,11 @@ Failure not_replaced(const std::string& cause) {
 }
 
 Status wait_for_other_commands(Session& session) {
-  // So that two restarts do not wait for each other.
-  const std::weak_ptr<void> running = std::exchange(session.daemon->running, nullptr);
-  for (const Progress progress = progress_on(session.console); running.use_count() > 1;) {
+  // Restarts are counted too, so that two do not wait for each other.
+  static const auto kRestarts = std::make_shared<char>();
+  const std::shared_ptr<void> restarts = kRestarts;
+  const Progress progress = progress_on(session.console);
+  while (session.daemon->running.use_count() > restarts.use_count()) {
     TRY(progress("waiting for other commands", 0, 0));
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -38,7 +40,8 @@ Result<int> run_restart(Session& session) {
   if (!session.arguments.has(kOutcomeArgument)) {
     TRY(wait_for_other_commands(session));
     if (const Status ready = prepare_to_leave(session.daemon->volume); !ready)
-      return fail(EIO, "a new worker might not start, so the old one goes on: {}", ready.error().message);
+      return fail(EIO, "a new worker might not start, so the old one goes on: {}",
+                  ready.error().message);
     return not_replaced(keeper.ask_to_be_replaced().message);
   }
   if (!keeper.refusal().empty()) return not_replaced(keeper.refusal());

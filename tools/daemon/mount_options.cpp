@@ -11,8 +11,8 @@
 namespace packfs {
 namespace {
 
-const std::vector<std::string_view> kOwnOptions =
-    split("ro rw guard placeholder metrics follow take-over as-of= log= log-level= state=", ' ');
+const std::vector<std::string_view> kOwnOptions = split(
+    "ro rw dirsync guard placeholder metrics follow take-over as-of= log= log-level= state=", ' ');
 const std::vector<std::string_view> kForKernel =
     split("allow_other dev nodev suid nosuid exec noexec sync async", ' ');
 // True of every mount, or meant for mount(8).
@@ -62,6 +62,8 @@ Status MountOptions::add(std::string_view list) {
       log_file = std::filesystem::absolute(value, ignored);
     } else if (name == "state" && !value.empty()) {
       remote.state_directory = TRY(canonical_path(std::string(value)));
+    } else if (option == "dirsync") {
+      syncs_names = true;
     } else if (option == "take-over") {
       remote.take_over = true;
     } else if (name == "follow") {

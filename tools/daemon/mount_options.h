@@ -11,6 +11,7 @@ namespace packfs {
 
 struct MountOptions : KernelMount {
   bool foreground = false;
+  bool syncs_names = false;
   std::string log_file;
   LogLevel log_level = LogLevel::kInfo;
   std::string metrics_address;  // empty for none

@@ -74,6 +74,7 @@ Status MountService::make_filesystem() {
   filesystem_.reset(new Filesystem{volume_, Nodes(volume_, as_of), Listings(std::move(listings))});
   if (writable_ != nullptr) {
     filesystem_->keeper = &worker_->keeper;
+    filesystem_->syncs_names = options_.syncs_names;
     stale_.emplace(worker_->keeper.memory("stale"));
     writable_->bulk_editor().set_cache(
         {[this](Ino ino, std::string_view name) { stale_->note(ino, name); },

@@ -8,6 +8,9 @@
 namespace packfs {
 namespace {
 
+// Less data than this is written in one call with its heads.
+constexpr size_t kCheaperToCopyBytes = 256 * kKiB;
+
 std::string mark_path(const std::string& directory) {
   return fmt::format("{}/{}", directory, log_format::kMarkName);
 }
@@ -93,13 +96,19 @@ Status Log::append(std::string_view changes, std::string_view data) {
   const std::lock_guard lock(mutex_);
   if (failure_) return fail(*failure_);
   const auto& [start, file] = *reader_->segments().rbegin();
-  const std::string record = log_format::encode_record(store_id_, end_, synced_, changes, data);
-  if (Status written = file->write(end_ - start, record); !written) {
+  std::string record = log_format::encode_heads(store_id_, end_, synced_, changes, data);
+  if (data.size() < kCheaperToCopyBytes) record += std::exchange(data, {});
+  Status written = file->write(end_ - start, record);
+  if (written && !data.empty()) {
+    written = file->write(end_ - start + record.size(), data);
+    file->start_writing(end_ - start, record.size() + data.size());
+  }
+  if (!written) {
     // What was written of it may hold a sound head, and must not come back after a crash.
     if (const Status cut = file->truncate(end_ - start); !cut) failure_ = cut.error();
     return written;
   }
-  end_ += record.size();
+  end_ += record.size() + data.size();
   return {};
 }
 

@@ -115,7 +115,23 @@ TEST_F(LoneWriter, ARemovedFileLastsExactlyAsLongAsItIsHeld) {
   EXPECT_TRUE(shows(held));
   EXPECT_FALSE(shows(loose));
   writer->release(held, 1);
+  writer->reclaim_released();
   EXPECT_FALSE(shows(held));
+}
+
+TEST_F(LoneWriter, ChangesThatGoTogetherAllHappenOrNone) {
+  const change::Create made{kRootIno, "brief", S_IFREG};
+  EXPECT_EQ(error_code(writer->apply_together({made, change::Remove{kRootIno, "none"}})), ENOENT);
+  EXPECT_EQ(must(live->view().tree().totals()).files, 0U);
+
+  const Ino nameless =
+      must(writer->apply_together({made, change::Remove{kRootIno, made.name}}, /*hold=*/true)).ino;
+  ASSERT_OK(writer->reclaim_orphans([] { return Status(); }));
+  ASSERT_OK(writer->apply(change::Adopt{{nameless, kRootIno, "named"}}));
+  writer->release(nameless, 1);
+  writer->reclaim_released();
+  EXPECT_EQ(must(live->view().tree().resolve("named")).ino, nameless);
+  EXPECT_EQ(recovered().backlog.transactions().size(), 2U);
 }
 
 TEST_F(LoneWriter, ACutLacksLaterChangesAndARebaseKeepsThemAll) {

@@ -154,7 +154,7 @@ TEST_F(LogFile, TheMarkShowsACutOrMissingSegment) {
 }
 
 TEST_F(LogFile, ARecordIsValidOnlyInItsOwnStoreAndPlace) {
-  const std::string record = log_format::encode_record(kLogStoreId, 100, 0, "a", "");
+  const std::string record = log_format::encode_heads(kLogStoreId, 100, 0, "a", "");
   EXPECT_TRUE(must(log_format::decode_head(kLogStoreId, 100, record)));
   EXPECT_FALSE(must(log_format::decode_head(kLogStoreId, 101, record)));
   EXPECT_FALSE(must(log_format::decode_head(kLogStoreId + 1, 100, record)));
