@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <filesystem>
@@ -233,14 +234,20 @@ Timing pick(const Job& job) {
   return {picked.size(), now() - start};
 }
 
-// The first files, for the second time. All would take so long that the kernel may drop some.
+// The first files, again and again. All would take so long that the kernel may drop some.
 Timing reread(const Job& job) {
   std::vector<Sample> samples(job.picks);
   for (size_t number = 0; number < job.picks; ++number) samples[number] = sample_of(job, number);
   for (const Sample& sample : samples) verify_bytes(sample.path, sample.bytes);
-  const double start = now();
-  for (const Sample& sample : samples) verify_bytes(sample.path, sample.bytes);
-  return {samples.size(), now() - start};
+  // One pass is too brief to time, so this is the median of several.
+  std::array<double, 9> seconds{};
+  for (double& took : seconds) {
+    const double start = now();
+    for (const Sample& sample : samples) verify_bytes(sample.path, sample.bytes);
+    took = now() - start;
+  }
+  std::ranges::sort(seconds);
+  return {samples.size(), seconds[seconds.size() / 2]};
 }
 
 Timing write_tar(const Job& job) {

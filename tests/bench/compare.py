@@ -17,7 +17,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from peers import IMAGE, PEERS, RELEASE, Peer, add_release, install_peers
+from peers import IMAGE, PEERS, PROGRAMS, RELEASE, Peer, add_release, install_peers
 from report import STEAL, Figures, Runs, draw_chart, print_tables
 from subjects import (
     Command,
@@ -66,6 +66,13 @@ class Files:
         rate = self.rate("grep", "-rlF", "]}", tree)
         found = (self.scratch / "out").read_text().count("\n")
         require(found == self.count, "grep to find the end of every event")
+        return rate
+
+    def duckdb(self, tree: Path) -> float:
+        offline = "set autoinstall_known_extensions = false"
+        query = f"select count(distinct sequence) from read_json('{tree}/*/*.json')"
+        rate = self.rate(PROGRAMS / "duckdb", "-csv", "-noheader", "-c", f"{offline}; {query}")
+        require(int((self.scratch / "out").read_text()) == self.count, "DuckDB to see every event")
         return rate
 
 
@@ -122,6 +129,8 @@ def read(subject: Subject, files: Files, thorough: bool) -> Figures:
         figures["cold read, tar"] = files.tar(tree)
     with subject.mounted_cold() as tree:
         figures["cold read, grep -r"] = files.grep(tree)
+    with subject.mounted_cold() as tree:
+        figures["cold read, DuckDB"] = files.duckdb(tree)
     with subject.mounted_cold() as tree:
         figures["cold random read"] = files.client("pick", tree, picks=files.count // 40).rate
     with subject.mounted_cold() as tree:
@@ -215,8 +224,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     build()
-    if {"SeaweedFS", "squashfuse_ll"} & set(arguments.subjects):
-        install_peers()
+    install_peers()
     saved = arguments.json
     runs: Runs = json.loads(saved.read_text()) if saved and saved.exists() else {}
     names = [name for name in arguments.subjects if PEERS[name].filled_by not in PEERS]

@@ -73,6 +73,7 @@ def add_release(program: Path) -> None:
 
 
 def install_peers() -> None:
-    if not (PROGRAMS / "weed").exists():
+    if not (PROGRAMS / "duckdb").exists():
         where = ("--prefix", str(PROGRAMS.parent), "--channel", "conda-forge")
-        run("micromamba", "create", "--quiet", "--yes", *where, "seaweedfs", "squashfuse")
+        programs = "seaweedfs", "squashfuse", "duckdb-cli"
+        run("micromamba", "create", "--quiet", "--yes", *where, *programs)

@@ -79,6 +79,7 @@ class Ganesha(FileServer):
         return f"nfs://{LOOPBACK}/inbox/{path}?version=4&nfsport={self.port}&uid=1000&gid=1000"
 
     def _launch(self):
+        (self.directory / "log").write_text("")
         files = "-f", self.directory / "conf", "-p", self.directory / "pid", "-L", "STDERR"
         self._spawn(
             *(UNPACKED / "bin/ganesha.nfsd", "-F", *files),
@@ -87,7 +88,7 @@ class Ganesha(FileServer):
         )
 
     def _ready(self):
-        return "NFS SERVER INITIALIZED" in (self.directory / "log").read_text().rpartition("Starting:")[2]
+        return "NFS SERVER INITIALIZED" in (self.directory / "log").read_text()
 
 
 class NfsFile:
@@ -97,10 +98,14 @@ class NfsFile:
         self._library = library = ctypes.CDLL("libnfs.so.13")
         library.nfs_init_context.restype = ctypes.c_void_p
         library.nfs_get_error.restype = ctypes.c_char_p
-        self._context, self._file = ctypes.c_void_p(library.nfs_init_context()), ctypes.c_void_p()
-        library.nfs_parse_url_dir(self._context, server.url().encode())
-        self._call("mount", LOOPBACK.encode(), b"/inbox")
+        self._file = ctypes.c_void_p()
+        self.connect(server)
         self._call("open", name.encode(), os.O_RDWR, ctypes.byref(self._file))
+
+    def connect(self, server):
+        self._context = ctypes.c_void_p(self._library.nfs_init_context())
+        self._library.nfs_parse_url_dir(self._context, server.url().encode())
+        self._call("mount", LOOPBACK.encode(), b"/inbox")
 
     def write(self, offset, data):
         self._call("pwrite", self._file, *map(ctypes.c_uint64, (offset, len(data))), data)

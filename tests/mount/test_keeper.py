@@ -197,16 +197,17 @@ def with_unknown_setting(volume):
 
 
 def test_restart_waits_for_a_command(volume):
-    (volume.mount() / "file").write_bytes(data := os.urandom(4 << 20))
-    with background(PACKFS, "cat", volume.root, "file", stdout=subprocess.PIPE) as cat:
-        first = cat.stdout.read(1)
+    write_files(volume.mount(), {f"{'d' * 250}/{index:0250}": b"" for index in range(3000)})
+    volume.flush()
+    with background(PACKFS, "changes", volume.root, "--since", 0, stdout=-1) as command:
+        command.stdout.readline()
         with ThreadPoolExecutor() as pool:
             restarting = pool.submit(volume.restart)
             time.sleep(0.5)
             waited = not restarting.done()
-            assert first + cat.stdout.read() == data
+            assert len(command.stdout.readlines()) == 3000
             restarting.result()
-        assert waited and cat.wait() == 0
+        assert waited and command.wait() == 0
 
 
 def test_restart_takes_the_installed_program_or_leaves_the_old_one(volume, work, monkeypatch):
