@@ -78,8 +78,25 @@ fuse_lowlevel_ops filesystem_operations() {
   fuse_lowlevel_ops operations{};
   operations.init = initialize;
   add_reading_operations(operations);
+  add_naming_operations(operations);
   add_writing_operations(operations);
   return operations;
+}
+
+Status apply_once(Filesystem& fs, std::vector<Change> changes) {
+  ChangeTrace& trace = ServingLoop::request().trace;
+  if (!trace.begun)
+    TRY(TRY(fs.writer())->apply_together(std::move(changes), /*hold=*/false, &trace));
+  return {};
+}
+
+Result<Inode> apply_to_inode(Filesystem& fs, std::vector<Change> changes, bool hold) {
+  ChangeTrace& trace = ServingLoop::request().trace;
+  if (!trace.begun) return TRY(fs.writer())->apply_together(std::move(changes), hold, &trace);
+  const View view = fs.volume.reader().view();
+  Inode inode = TRY(view.tree().inode(trace.ino));
+  if (hold) view.hold(inode.ino);
+  return inode;
 }
 
 struct stat attributes_of(const Inode& inode) {

@@ -57,7 +57,13 @@ void tune(fuse_conn_info& connection);
 // The rest is for the handlers, which return a failure or else have replied.
 
 void add_reading_operations(fuse_lowlevel_ops& operations);
+void add_naming_operations(fuse_lowlevel_ops& operations);
 void add_writing_operations(fuse_lowlevel_ops& operations);
+
+// These apply the changes of the request being served, unless an earlier worker has logged them.
+Status apply_once(Filesystem& fs, std::vector<Change> changes);
+// The inode is that of the last change, and must outlast them.
+Result<Inode> apply_to_inode(Filesystem& fs, std::vector<Change> changes, bool hold);
 
 // Nothing in a tree changes behind the kernel's back unless it is told, so it may cache for good.
 // Snapshots come and go untold, so their directory and their roots are never cached.

@@ -25,11 +25,17 @@ Status reply_bytes(fuse_req_t request, std::string_view bytes) {
 // The kernel asks for "." to open a file handle, as of NFS, and for ".." to find its path.
 Status lookup_dots(Filesystem& fs, fuse_req_t request, fuse_ino_t node, std::string_view dots) {
   if (dots == "..") node = TRY(TRY(fs.nodes.view(node)).parent());
-  const NodeView at = TRY(fs.nodes.view(node));
-  const Inode inode = TRY(at.shown(at.ino));
-  if (inode.links == 0) return fail(ENOENT);
-  at.view.hold(inode.ino);
-  return reply_entry(fs, request, inode);
+  // No directory's lock keeps it from being removed or changed meanwhile. So it is held before it
+  // is read, and its attributes are not cached.
+  TRY(fs.nodes.view(node)).view.hold(node);
+  const auto inode = inode_of(fs, node);
+  if (!inode || inode->links == 0) {
+    fs.release(node, 1);
+    return inode ? fail(ENOENT) : fail(inode.error());
+  }
+  const fuse_entry_param entry{.ino = node, .attr = attributes_of(*inode)};
+  if (fuse_reply_entry(request, &entry) != 0) fs.release(node, 1);
+  return {};
 }
 
 Status lookup(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* text) {

@@ -21,9 +21,9 @@ void RequestSlot::clear() {
   refusal.store(0, std::memory_order_relaxed);
   used_up.store(false, std::memory_order_relaxed);
   trace.begun.store(false, std::memory_order_relaxed);
-  // A kill can stop the kernel's copy at a page that was swapped out. It then fails the request,
-  // and what the next worker finds of it must not be another file's bytes.
-  if (length > kPageBytes && !locked) std::fill(&bytes[kPageBytes], bytes.data() + length, '\0');
+  // A kill can stop the kernel's copy at a page that is swapped out or being moved. It then fails
+  // the request, and what the next worker finds of it must not be another file's bytes.
+  if (length > kPageBytes) std::fill(&bytes[kPageBytes], bytes.data() + length, '\0');
 }
 
 RequestSlots::RequestSlots(Descriptor memory) : memory_(kSlotBytes, std::move(memory)) {

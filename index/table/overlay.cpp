@@ -68,7 +68,21 @@ void Overlay::revert(std::string_view key) {
 }
 
 void Overlay::absorb(Overlay&& upper) {
-  for (auto& [key, value] : upper.edits_) put(key, std::move(value));
+  while (!upper.edits_.empty()) absorb(upper.take_first_edit(), {});
+}
+
+Overlay::Edits::const_iterator Overlay::absorb(Edits::node_type edit,
+                                               std::optional<Edits::const_iterator> known) {
+  // Erasing nothing is the way to a mutable iterator.
+  const auto place = known ? edits_.erase(*known, *known) : place_of(edits_, edit.key());
+  const size_t bytes = edit.mapped().size();
+  if (place == edits_.end() || place->first != edit.key()) {
+    memory_bytes_ += kNodeBytes + edit.key().size() + bytes;
+    return edits_.insert(place, std::move(edit));
+  }
+  memory_bytes_ += bytes - std::min(bytes, place->second.size());
+  place->second.swap(edit.mapped());
+  return place;
 }
 
 }  // namespace packfs

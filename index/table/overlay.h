@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "index/table/table.h"
 
@@ -38,6 +39,9 @@ class Overlay final : public Table {
   void revert(std::string_view key);
   // Takes over the edits of an overlay that lies on this one.
   void absorb(Overlay&& upper);
+  // Takes over one edit. `known` may be where this overlay has its key. Returns where it is.
+  Edits::const_iterator absorb(Edits::node_type edit, std::optional<Edits::const_iterator> known);
+  Edits::node_type take_first_edit() { return edits_.extract(edits_.begin()); }
 
   // Puts these edits on another table with the same records.
   void move_onto(std::shared_ptr<const Table> base) { base_ = std::move(base); }

@@ -58,7 +58,9 @@ Result<std::string> VersionedOverlay::Version::get(std::string_view key) const {
   const Overlay& newest = *owner_->newest_;
   {
     const std::lock_guard lock(owner_->mutex_);
-    if (const auto edit = newest.find_edit(key); edit != newest.edits().end()) {
+    Place& place = owner_->recent(key);
+    if (const auto edit = place ? *place : newest.find_edit(key); edit != newest.edits().end()) {
+      place = edit;
       if (const std::string* value = value_of(edit)) return *value;
     }
   }
@@ -73,6 +75,12 @@ std::unique_ptr<Cursor> VersionedOverlay::Version::seek(std::string_view prefix,
 std::unique_ptr<Cursor> VersionedOverlay::Version::seek_edits(std::string_view prefix,
                                                               std::string_view from) const {
   return std::make_unique<VersionCursor>(*this, prefix, from);
+}
+
+VersionedOverlay::Place& VersionedOverlay::recent(std::string_view key) {
+  Place& place = recent_[std::hash<std::string_view>()(key) % recent_.size()];
+  if (place && (*place)->first != key) place.reset();
+  return place;
 }
 
 void VersionedOverlay::absorb(Overlay&& upper) {
@@ -93,7 +101,11 @@ void VersionedOverlay::absorb(Overlay&& upper) {
     older.push_back(
         {number_, old == newest_->edits().end() ? std::nullopt : std::optional(old->second)});
   }
-  newest_->absorb(std::move(upper));
+  while (!upper.edits().empty()) {
+    auto edit = upper.take_first_edit();
+    Place& place = recent(edit.key());
+    place = newest_->absorb(std::move(edit), place);
+  }
   ++number_;
 }
 

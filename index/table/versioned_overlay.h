@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -50,7 +51,13 @@ class VersionedOverlay : public std::enable_shared_from_this<VersionedOverlay> {
     std::optional<std::string> value;  // none if the key had no edit
   };
 
+  using Place = std::optional<Overlay::Edits::const_iterator>;
+  // Where `key` is remembered, if it is. It is emptied if it held another. Needs the lock.
+  Place& recent(std::string_view key);
+
   std::mutex mutex_;
+  // Most changes touch what the last ones did, and this spares them the search.
+  std::array<Place, 256> recent_;
   const std::shared_ptr<Overlay> newest_;
   uint64_t number_ = 0;
   std::vector<uint64_t> held_versions_;                              // rising

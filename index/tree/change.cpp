@@ -298,7 +298,8 @@ class Rules {
 Result<Inode> apply_change(Overlay& overlay, Time time, Change& change) {
   static const std::string kUnreadable = keys::inode(kUnreadableIno);
   auto changed = std::visit(Rules(overlay, time), change);
-  if (overlay.edits().contains(kUnreadable)) return fail(kDamaged, "the file is damaged");
+  if (overlay.find_edit(kUnreadable) != overlay.edits().end())
+    return fail(kDamaged, "the file is damaged");
   return changed;
 }
 

@@ -98,7 +98,9 @@ Result<Entry> decode_name(std::string_view name, std::string_view body) {
 }
 
 std::string stamp(CommitNumber born, std::string_view body) {
-  std::string value = encode(born);
+  std::string value;
+  value.reserve(body.size() + 4);
+  put_varint(value, born);
   value += body;
   return value;
 }

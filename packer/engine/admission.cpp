@@ -20,6 +20,7 @@ Status Admission::admit(const Change& change, uint64_t data_bytes) {
   };
   if (!adds || fits()) return {};
   // Sealing frees the log, and the containers of deleted files.
+  parts_.writer.reclaim_released();
   if (committer_.seal_if([&] { return unsealed_bytes() > 0; }) && fits()) return {};
   const std::lock_guard lock(mutex_);
   if (make_room_ && made_room_at_ != parts_.committed.state()->commit()) {

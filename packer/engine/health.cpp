@@ -61,9 +61,10 @@ void Health::report_lost_data(const std::set<Ino>& files) {
   untold_losses_.add(kAnyFile);
 }
 
-Status Health::tell_lost_data(Ino ino) {
+Status Health::tell_lost_data(Ino ino, std::atomic<int>* told) {
   const std::lock_guard lock(mutex_);
   if (untold_losses_.find(ino) == nullptr && untold_losses_.find(kAnyFile) == nullptr) return {};
+  if (told != nullptr) *told = EIO;
   untold_losses_.erase(ino);
   untold_losses_.erase(kAnyFile);
   return fail(EIO, "fsync fails because written data was lost; run 'packfs check'");

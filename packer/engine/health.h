@@ -40,7 +40,8 @@ class Health {
   // Sealing has found bytes of these files damaged in the log.
   void report_lost_data(const std::set<Ino>& files);
   // Fails once for each such file, and for the first caller after a loss whichever file it names.
-  Status tell_lost_data(Ino ino);
+  // The errno is in `told` before the loss is forgotten.
+  Status tell_lost_data(Ino ino, std::atomic<int>* told = nullptr);
 
  private:
   static constexpr Ino kAnyFile = 0;

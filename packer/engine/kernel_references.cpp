@@ -40,6 +40,11 @@ bool KernelReferences::keeps(Ino orphan) {
   return true;
 }
 
+void KernelReferences::adopt(Ino orphan) {
+  const std::lock_guard lock(mutex_);
+  orphans_.erase(orphan);
+}
+
 std::vector<Ino> KernelReferences::all() const {
   const std::lock_guard lock(mutex_);
   std::vector<Ino> held;

@@ -24,6 +24,8 @@ class KernelReferences {
   void release_all();
   // Whether an orphan is held. If it is, its last release will say so.
   bool keeps(Ino orphan);
+  // For an orphan that has got a name.
+  void adopt(Ino orphan);
   std::vector<Ino> all() const;
 
  private:

@@ -1,8 +1,36 @@
 #include "packer/engine/replay.h"
 
 #include "index/tree/change.h"
+#include "index/tree/keys.h"
+#include "index/tree/tree.h"
 
 namespace packfs {
+namespace {
+
+// Spares the index the look-ups in directories that were made since, as before each create there.
+class KnownToLackNewInodes final : public Table {
+ public:
+  explicit KnownToLackNewInodes(State::Pointer state)
+      : state_(std::move(state)),
+        first_new_(Tree(*state_).totals().value_or(Totals{.next_id = UINT64_MAX}).next_id) {}
+
+  Result<std::string> get(std::string_view key) const override {
+    if (key.starts_with(keys::kTree)) {
+      const keys::TreeKey parsed = keys::parse_tree(key);
+      if (parsed.part == keys::Part::kName && parsed.ino >= first_new_) return std::string();
+    }
+    return state_->get(key);
+  }
+  std::unique_ptr<Cursor> seek(std::string_view prefix, std::string_view from) const override {
+    return state_->seek(prefix, from);
+  }
+
+ private:
+  const State::Pointer state_;
+  const Ino first_new_;
+};
+
+}  // namespace
 
 void Backlog::add(Time time, Logged logged) {
   constexpr uint64_t kOverheadBytes = 64;
@@ -22,7 +50,7 @@ Status Backlog::replay(Logged logged, const std::shared_ptr<Overlay>& tree) {
 
 Replayed::Replayed(State::Pointer base)
     : state(std::move(base)),
-      tree(std::make_shared<Overlay>(state)),
+      tree(std::make_shared<Overlay>(std::make_shared<KnownToLackNewInodes>(state))),
       extent{.end = state->head().log_position} {}
 
 Result<Replayed> replay_log(const StoreDirectory& directory, const State::Pointer& state,

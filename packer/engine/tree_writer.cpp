@@ -90,28 +90,33 @@ Result<Inode> TreeWriter::append(std::vector<Change> asked, std::string_view dat
   Inode& inode = validated->inode;
   edits.move_onto(live_.changes().newest());
 
-  const bool adds = adds_data(transaction.changes.front());
+  // Before it is logged, or a kill could leave a new orphan that nobody holds.
+  KernelReferences& references = live_.references();
+  if (hold) references.hold(inode.ino);
   for (const Ino orphan : validated->orphaned) {
-    if ((hold && orphan == inode.ino) || live_.references().keeps(orphan)) continue;
+    if (references.keeps(orphan)) continue;
     TRY(apply_change(edits, transaction.time,
                      transaction.changes.emplace_back(change::Reclaim{orphan})));
   }
 
-  std::string encoded = encode(transaction);
+  std::string encoded;
+  encoded.reserve(64);
+  encode_to(encoded, transaction);
   if (trace != nullptr) {
     trace->position = position;
     trace->ino = inode.ino;
     trace->begun = true;
   }
+  const Change& first = transaction.changes.front();
   Status logged = log_->append(encoded, data);
-  if (logged.failed_with(ENOSPC) && !adds && space_.drop_ballast())
+  if (logged.failed_with(ENOSPC) && !adds_data(first) && space_.drop_ballast())
     logged = log_->append(encoded, data);
   if (!logged && trace != nullptr) trace->begun = false;
+  if (!logged && hold) references.release(inode.ino, 1);
   TRY(logged);
   without_stopping([&] {
     backlog_.add(transaction.time, {position, std::move(encoded)});
-    if (hold) live_.references().hold(inode.ino);
-    if (hold && inode.links == 0) live_.references().keeps(inode.ino);
+    if (std::holds_alternative<change::Adopt>(first)) references.adopt(inode.ino);
     live_.show(std::move(edits), backlog_, log_->end());
   });
   return std::move(inode);
@@ -119,30 +124,38 @@ Result<Inode> TreeWriter::append(std::vector<Change> asked, std::string_view dat
 
 void TreeWriter::release(Ino ino, uint64_t count) {
   if (!live_.references().release(ino, count)) return;
-  const std::lock_guard lock(mutex_);
-  released_.push_back(ino);
-  if (released_.size() >= kReclaimedTogether) reclaim_released();
+  std::unique_lock lock(mutex_);
+  released_.insert(ino);
+  if (released_.size() < kReclaimedTogether) return;
+  lock.unlock();
+  reclaim_released();
 }
 
 // After a failure they stay orphans, until the volume is closed or opened.
 void TreeWriter::reclaim_released() {
-  const std::lock_guard lock(mutex_);
-  std::ranges::sort(released_);
-  released_.erase(std::ranges::unique(released_).begin(), released_.end());
-  log_failure(reclaim(std::exchange(released_, {})));
+  std::unique_lock lock(mutex_);
+  const std::vector<Ino> released(released_.begin(), released_.end());
+  released_.clear();
+  lock.unlock();
+  log_failure(reclaim(released));
 }
 
-// One may be gone already, or have a name: it was adopted, or its removal could not be logged.
+// One may be gone already, or have a name because its removal could not be logged.
 Status TreeWriter::reclaim(std::span<const Ino> candidates) {
+  const auto attempt = [&]() -> Status {
+    std::vector<Change> changes;
+    for (const Ino ino : candidates) {
+      const auto inode = TRY(live_.view().tree().find_inode(ino));
+      if (inode && inode->links == 0 && !live_.references().keeps(ino))
+        changes.emplace_back(change::Reclaim{ino});
+    }
+    if (!changes.empty()) TRY(append(std::move(changes), {}, false));
+    return {};
+  };
+  if (Status done = attempt(); done || !is_plain(done.error())) return done;
+  // Another thread has reclaimed one meanwhile.
   const std::lock_guard lock(mutex_);
-  std::vector<Change> changes;
-  for (const Ino ino : candidates) {
-    const auto inode = TRY(Tree(*live_.changes().newest()).find_inode(ino));
-    if (inode && inode->links == 0 && !live_.references().keeps(ino))
-      changes.emplace_back(change::Reclaim{ino});
-  }
-  if (!changes.empty()) TRY(append(std::move(changes), {}, false));
-  return {};
+  return attempt();
 }
 
 Status TreeWriter::reclaim_orphans(const std::function<Status()>& after_each) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <mutex>
+#include <set>
 #include <span>
 
 #include "index/tree/change.h"
@@ -93,7 +94,7 @@ class TreeWriter {
   std::atomic<bool> in_doubt_ = false;
   std::recursive_mutex mutex_;
   Backlog backlog_;
-  std::vector<Ino> released_;
+  std::set<Ino> released_;
 };
 
 // Whatever else may free space, and must get through on a full disk.

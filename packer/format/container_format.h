@@ -66,7 +66,7 @@ struct Part {
 };
 std::string part_path(const Part& part);
 std::optional<Part> parse_part_path(std::string_view path);
-// Where an orphan's bytes go, and those that only history needs.
+// Where the bytes of an inode go that has no path, and with a suffix those of a content.
 std::string unnamed_path(uint64_t number);
 
 }  // namespace packfs::container_format

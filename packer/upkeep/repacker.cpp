@@ -139,7 +139,7 @@ Status Repacker::move_content(ContentId id) {
   const auto owner = content.references > 0 ? TRY(tree_.find_inode(content.owner)) : std::nullopt;
   const bool named = owner && owner->links > 0;
   const std::string path =
-      named ? TRY(member_path(paths_, *owner)) : container_format::unnamed_path(id);
+      named ? TRY(member_path(paths_, *owner)) : container_format::unnamed_path(id) + ".content";
   const auto bytes = reader_.read(*state_, content);
   if (bytes.failed_with(kDamaged)) {
     report_.damage.push_back({named ? path : "", bytes.error().message});

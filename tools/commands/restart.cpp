@@ -42,6 +42,7 @@ Result<int> run_restart(Session& session) {
     if (const Status ready = prepare_to_leave(session.daemon->volume); !ready)
       return fail(EIO, "a new worker might not start, so the old one goes on: {}",
                   ready.error().message);
+    TRY(wait_for_other_commands(session));
     return not_replaced(keeper.ask_to_be_replaced().message);
   }
   if (!keeper.refusal().empty()) return not_replaced(keeper.refusal());

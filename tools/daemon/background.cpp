@@ -27,14 +27,14 @@ void lower_own_priority() {
 
 Background::Background(WritableVolume& volume) : volume_(volume), housekeeper_(volume) {
   volume_.space().take_ballast();
+  threads_.emplace_back(
+      [this] { repeat(500ms, 500ms, [this] { return volume_.writer().sync(); }); });
   threads_.emplace_back([this] {
-    repeat(500ms, 500ms, [this] {
+    repeat(250ms, 1s, [this] {
       volume_.writer().reclaim_released();
-      return volume_.writer().sync();
+      return volume_.committer().seal_if_due();
     });
   });
-  threads_.emplace_back(
-      [this] { repeat(250ms, 1s, [this] { return volume_.committer().seal_if_due(); }); });
   threads_.emplace_back([this] {
     lower_own_priority();
     repeat(1s, 10s, [this] { return keep_house(); });
