@@ -18,8 +18,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kPollingTime = 50us;
-const auto kPoll = getenv("POLL") ? std::chrono::microseconds(atoi(getenv("POLL"))) : kPollingTime;
-const bool kYield = getenv("YIELD");
 constexpr auto kSlowRequest = 1ms;
 constexpr size_t kMostThreads = 256;
 
@@ -139,9 +137,18 @@ bool ServingLoop::wait_for_lead() {
   return false;
 }
 
+// A client's thread may be waiting for this core. But one that computes keeps it for milliseconds,
+// and no request can wake a thread that is not asleep. After that, none is let in for a while.
+void ServingLoop::give_way() {
+  const auto before = std::chrono::steady_clock::now();
+  if (before < gives_way_from_) return;
+  sched_yield();
+  if (std::chrono::steady_clock::now() - before > kSlowRequest) gives_way_from_ = before + 100ms;
+}
+
 bool ServingLoop::receive(RequestSlot& slot) {
   const int device = fuse_session_fd(session_);
-  const auto deadline = std::chrono::steady_clock::now() + (polls_ ? kPoll : 0us);
+  const auto deadline = std::chrono::steady_clock::now() + (polls_ ? kPollingTime : 0us);
   while (!stopping_) {
     if (slot.header().len > 0 || ::read(device, slot.bytes.data(), slot.bytes.size()) > 0)
       return true;
@@ -149,7 +156,7 @@ bool ServingLoop::receive(RequestSlot& slot) {
       if (errno != ENODEV) log_failure(fail_errno("read from", "/dev/fuse"));
       end();
     } else if (std::chrono::steady_clock::now() < deadline) {
-      if (kYield) sched_yield();
+      give_way();
     } else {
       std::array<pollfd, 2> waiting{{{device, POLLIN}, {ended_.get(), POLLIN}}};
       poll(waiting.data(), waiting.size(), -1);

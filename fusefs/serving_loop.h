@@ -37,6 +37,7 @@ class ServingLoop {
   // Returns false when it is time to stop.
   bool wait_for_lead();
   void lead();
+  void give_way();
   bool receive(RequestSlot& slot);
   void answer(RequestSlot& slot);
   void end();
@@ -46,6 +47,7 @@ class ServingLoop {
   RequestMeter* const meter_;
   const Descriptor ended_;
   const bool polls_;
+  std::chrono::steady_clock::time_point gives_way_from_;  // the leader's
 
   // Odd while the leader answers a request. Whoever makes it even again leads.
   std::atomic<uint64_t> ticket_ = 1;
