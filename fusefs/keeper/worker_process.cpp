@@ -56,7 +56,8 @@ int WorkerProcess::end() const {
 
 Result<Descriptor> open_trusted_program(const std::string& path, const Descriptor& running) {
   Descriptor program(open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat next {}, last {};
+  struct stat next {
+  }, last{};
   if (!program || fstat(program.get(), &next) != 0 || fstat(running.get(), &last) != 0)
     return fail_errno("run", path);
   if (next.st_uid != 0 && next.st_uid != geteuid() && next.st_uid != last.st_uid)

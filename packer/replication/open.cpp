@@ -46,9 +46,9 @@ Result<std::unique_ptr<WritableVolume>> open_remote_writer(const Place& place,
   const RemoteStore remote(place.url, TRY(access.connector(place.url, stop.get_token())));
   TRY(prepare_state_directory(place.directory, place.url));
   StoreLock lock = TRY(options.lock(place.directory));
-  const WriterLease lease =
-      TRY(acquire_lease(place.directory, remote,
-                        {options.create, access.take_over, options.holder, options.clock(), access.resumes}));
+  const WriterLease lease = TRY(acquire_lease(
+      place.directory, remote,
+      {options.create, access.take_over, options.holder, options.clock(), access.resumes}));
   auto backend = std::make_unique<StagedBackend>(place.directory, remote, lease);
   auto replicator = std::make_unique<Replicator>(*backend, stop);
   return WritableVolume::open(std::move(backend), std::move(lock), std::move(replicator), options);

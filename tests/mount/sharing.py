@@ -14,7 +14,8 @@ UNPACKED = SERVERS / "sharing/usr"
 
 def recipe(language, root):
     page = (REPOSITORY / "docs/sharing.md").read_text()
-    return re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1].replace("/srv/inbox", str(root))
+    block = re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1]
+    return block.replace("/srv/inbox", str(root))
 
 
 def libraries(name):

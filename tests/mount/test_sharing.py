@@ -119,7 +119,8 @@ def test_samba_keeps_acls_and_streams(volume, work):
     (work / "note").write_text("a stream")
     with closing(Samba(work / "samba", root)) as server:
         server.start()
-        server.ask("mkdir d; put sent d/first; rename d/first d/file; put note d/file:note", cwd=work)
+        server.ask("mkdir d; put sent d/first; rename d/first d/file", cwd=work)
+        server.ask("put note d/file:note", cwd=work)
         volume.restart()
         server.ask("get d/file received; get d/file:note stream", cwd=work)
     assert (work / "received").read_bytes() == data
