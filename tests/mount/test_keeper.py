@@ -38,7 +38,7 @@ class Producer:
                 file.write(self.files.setdefault(new, bytearray(self.noise())))
             return
         work = [self.append] * 3 + [self.rename, self.unlink, self.link, self.read, self.map]
-        self.rng.choice([*work, self.truncate, self.list])(self.rng.choice(names), new)
+        self.rng.choice([*work, self.truncate, self.list, self.adopt])(self.rng.choice(names), new)
 
     def noise(self):
         return self.rng.randbytes(self.rng.choice([1, 100, 5000, 70_000]))
@@ -67,6 +67,15 @@ class Producer:
         os.rmdir(self.top / new)
         os.link(self.top / name, self.top / new)
         self.files[new] = self.files[name]
+
+    def adopt(self, name, _):
+        top = os.open(self.top, os.O_RDONLY)
+        with open(os.open(self.top, os.O_TMPFILE | os.O_WRONLY), "wb", buffering=0) as file:
+            file.write(data := self.noise())
+            os.unlink(self.top / name)
+            os.link(f"/proc/self/fd/{file.fileno()}", name, dst_dir_fd=top)
+        os.close(top)
+        self.files[name] = bytearray(data)
 
     def read(self, name, _):
         with open(self.top / name, "rb") as file:

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from commands import fails_with, packfs, run
+from commands import fails_with, injecting, packfs, run, wait_until
 from sharing import Ganesha, NfsFile, Samba
 from trees import assert_holds, noise, write_files
 
@@ -76,6 +76,19 @@ def test_with_dirsync_a_name_survives_a_power_cut(volume_on_disk, disk):
     volume_on_disk.detach()
     disk.restore_power()
     assert sorted(os.listdir(volume_on_disk.mount())) == ["made", "to"]
+
+
+def test_a_rename_that_cannot_be_synced_fails_and_yet_shows(volume):
+    root = volume.mount("dirsync")
+    write_files(root, {"from": b"new", "to": b"old"})
+    with (
+        injecting(volume.worker, "fdatasync", "error=EIO", "-o", os.devnull),
+        fails_with(errno.EIO),
+    ):
+        os.rename(root / "from", root / "to")
+    wait_until(lambda: (root / "to").read_text() == "new", "the kernel to learn of it")
+    assert not (root / "from").exists()
+    volume.flush()
 
 
 @pytest.mark.servers

@@ -1,11 +1,12 @@
 """From the stores that the first release wrote to the newest format."""
 
+import errno
 import json
 import os
 
 import pytest
 
-from commands import packfs
+from commands import fails_with, packfs
 from foreign import assert_same_tree
 from trees import assert_holds, sample_files, write_files
 
@@ -21,6 +22,13 @@ def identities(top):
     paths = [f"{at}/{name}" for at, folders, names in os.walk(top) for name in folders + names]
     found = {os.path.relpath(path, top): os.lstat(path) for path in paths}
     return [(path, status.st_ino, status.st_ctime_ns) for path, status in found.items()]
+
+
+def test_only_format_2_has_temporary_files(released, volume):
+    with fails_with(errno.EOPNOTSUPP):
+        os.open(volume.mount(), os.O_TMPFILE | os.O_RDWR)
+    packfs("upgrade", volume.root)
+    os.close(os.open(volume.root, os.O_TMPFILE | os.O_RDWR))
 
 
 def test_it_says_what_it_does_and_is_harmless_when_repeated(released, volume):
