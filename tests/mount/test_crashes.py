@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from commands import run
 from load import Load
 from trees import assert_holds, sample_files, sync, write_files
 from volume import BUSY
@@ -93,5 +94,6 @@ def test_a_power_cut_spares_what_is_a_few_seconds_old(volume_on_disk, disk):
     disk.cut_power()
     volume_on_disk.kill()
     disk.restore_power()
-    assert not any(path.read_bytes() for path in disk.root.glob("witness")), "the cut lost nothing"
+    # ext4 may also keep its name and fail to read it.
+    assert not run("cat", disk.root / "witness", status=None).stdout, "the cut lost nothing"
     assert_holds(volume_on_disk.mount(), files)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from commands import wait_until
 from metrics import free_port, scrape
 from trees import assert_holds, noise, sample_files, unreadable, write_files
 
@@ -12,20 +13,22 @@ FILES = sample_files(500) | {f"tree/d3/{size}": noise(size, size) for size in SI
 
 
 def reads_to_hold_files(volume, options):
+    """Gives a function, since a request is counted some time after its answer."""
     port = free_port()
     assert_holds(volume.remount(f"{options},metrics={port}"), FILES)
-    return scrape(port)['request_duration_seconds_count{operation="read"}']
+    return lambda: scrape(port)['request_duration_seconds_count{operation="read"}']
 
 
 def test_a_scan_of_a_read_only_mount_asks_for_few_files(volume):
     write_files(volume.mount(), FILES)
-    assert reads_to_hold_files(volume, "ro") < len(FILES) / 2
+    assert reads_to_hold_files(volume, "ro")() < len(FILES) / 2
 
 
 @pytest.mark.parametrize("options", ["rw", "follow"])
 def test_nothing_is_pushed_where_files_can_change(volume, options):
     write_files(volume.mount(), FILES)
-    assert reads_to_hold_files(volume, options) >= len(FILES) - 1
+    reads = reads_to_hold_files(volume, options)
+    wait_until(lambda: reads() >= len(FILES) - 1, "a request for each file", seconds=10)
 
 
 def test_a_damaged_file_is_not_pushed(volume):
