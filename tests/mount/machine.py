@@ -10,6 +10,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = PACKFS.parent
 
 START = """
+    # These are copies of others' mounts, whose workers a package's upgrade would restart.
+    umount --all --lazy --no-canonicalize --internal-only --types fuse.packfs || true
     mount -t tmpfs none "$0"
     for name in etc opt srv usr var; do
       mkdir "$0/$name" "$0/$name.work"

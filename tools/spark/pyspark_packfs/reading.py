@@ -7,10 +7,12 @@ So `content` is a function of a listing: Spark applies filters first, and drops 
 import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 import pyarrow
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.types import BinaryType
 
@@ -33,6 +35,10 @@ def listing_format(spark: SparkSession) -> str:
                 return name
 
         spark.dataSource.register(NamedSource)
+        # Some steps, such as planning an RDD, look for it in the active session instead.
+        if active := SparkSession.getActiveSession():
+            with suppress(AnalysisException):  # it is the same session
+                active.dataSource.register(NamedSource)
         formats[spark] = name
     return formats[spark]
 
