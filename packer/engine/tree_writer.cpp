@@ -29,10 +29,8 @@ TreeWriter::TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog
   live_.set_log(log_->reader());
 }
 
-Result<Inode> TreeWriter::apply(Change change, bool hold, ChangeTrace* trace) {
-  std::vector<Change> alone;
-  alone.push_back(std::move(change));
-  return apply_together(std::move(alone), hold, trace);
+Result<Inode> TreeWriter::apply(Change change, bool hold) {
+  return apply_together({std::move(change)}, hold);
 }
 
 Result<Inode> TreeWriter::apply_together(std::vector<Change> changes, bool hold,

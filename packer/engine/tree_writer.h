@@ -33,7 +33,7 @@ class TreeWriter {
 
   // On return the change is in the log; after a failure nothing has changed. With `hold`, the inode
   // returned is held as by View::hold.
-  Result<Inode> apply(Change change, bool hold = false, ChangeTrace* trace = nullptr);
+  Result<Inode> apply(Change change, bool hold = false);
   // Likewise, all or none. It returns the inode of the last.
   Result<Inode> apply_together(std::vector<Change> changes, bool hold = false,
                                ChangeTrace* trace = nullptr);
