@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -63,7 +63,9 @@ def injecting(pid, calls, fault, *options):
         wait_until(traced, "strace to attach")
         yield
         tracer.terminate()
-        tracer.wait(10)
+        # strace can wait for ever to detach from a process that it has killed.
+        with suppress(subprocess.TimeoutExpired):
+            tracer.wait(2)
 
 
 @contextmanager

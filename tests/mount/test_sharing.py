@@ -92,7 +92,7 @@ def test_a_rename_that_cannot_be_synced_fails_and_yet_shows(volume):
 
 
 @pytest.mark.servers
-def test_nfs(volume, work):
+def test_nfs(volume, make_volume, work):
     root = volume.mount("dirsync")
     root.chmod(0o777)
     write_files(root, {f"many/{index:0100}": b"" for index in range(1000)})
@@ -117,7 +117,10 @@ def test_nfs(volume, work):
             assert file.read() == b"one two"
 
             server.stop()
-            volume.remount()
+            volume.umount()
+            # This takes the device number that the mount had.
+            make_volume(work / "other", work / "beside").mount()
+            volume.mount()
             (root / "file").rename(root / "many/moved")
             server.start()
             file.connect(server)
