@@ -57,7 +57,8 @@ T take(Result<T>&& result) {
 
 }  // namespace packfs
 
-// Evaluates to the value of a Result, or returns its error from the enclosing function.
+// Evaluates to the value of a Result, or returns its error from the enclosing function. In braces,
+// let no member that owns memory come before it: Clang before 19 does not destroy that.
 #define TRY(...) PACKFS_TRY(PACKFS_JOIN(tried_, __COUNTER__), __VA_ARGS__)
 #define PACKFS_JOIN(a, b) PACKFS_JOIN_EXPANDED(a, b)
 #define PACKFS_JOIN_EXPANDED(a, b) a##b

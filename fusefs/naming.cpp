@@ -107,8 +107,8 @@ Status remove(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char*
 
 Status rename(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char* name,
               fuse_ino_t new_parent, const char* new_name, unsigned flags) {
-  change::Rename change{TRY(Nodes::writable(parent)), name, TRY(Nodes::writable(new_parent)),
-                        new_name};
+  const Ino destination = TRY(Nodes::writable(new_parent));
+  change::Rename change{TRY(Nodes::writable(parent)), name, destination, new_name};
   const bool whiteout = (flags & RENAME_WHITEOUT) != 0;
   flags &= ~unsigned{RENAME_WHITEOUT};
   if (flags == RENAME_NOREPLACE) {
@@ -120,7 +120,8 @@ Status rename(Filesystem& fs, fuse_req_t request, fuse_ino_t parent, const char*
   }
   if (!whiteout) return change_names(fs, request, {std::move(change)});
   // By this device overlayfs knows that the name is gone from the layers below.
-  return change_names(fs, request, {change, TRY(creation(request, parent, name, S_IFCHR))});
+  const auto device = TRY(creation(request, parent, name, S_IFCHR));
+  return change_names(fs, request, {change, device});
 }
 
 }  // namespace

@@ -127,7 +127,8 @@ class Restorer {
                   options_.commit);
     }
     TRY(add_ancestors());
-    items_.push_back({options_.destination, TRY(top)});
+    const Inode restored = TRY(top);
+    items_.push_back({options_.destination, restored});
     uint64_t bytes = 0;
     std::optional<std::string> unreadable;
     TRY(past_.walk(

@@ -50,6 +50,7 @@ Result<Unclaimed> read_unclaimed(const State& state, ObjectStore& store, const C
     const TarHeader& header = member.header;
     const auto bytes = members.read(member.offset, header.size);
     if (bytes.failed_with(kDamaged)) return {};
+    const uint64_t hash = checksum(TRY(bytes));
     found[std::string(directory_of(*path))][fingerprint] = {.name = std::string(base_name(*path)),
                                                             .mode = header.mode,
                                                             .uid = header.uid,
@@ -59,7 +60,7 @@ Result<Unclaimed> read_unclaimed(const State& state, ObjectStore& store, const C
                                                             .mtime = {header.mtime_seconds},
                                                             .container = container.id,
                                                             .offset = member.offset,
-                                                            .hash = checksum(TRY(bytes))};
+                                                            .hash = hash};
     return {};
   }));
   return found;
@@ -79,7 +80,8 @@ class Matcher {
     }
     for (const Unaccounted& each : lost_.containers) {
       TRY(progress("looking for lost files", sources_.size(), lost_.containers.size()));
-      sources_.push_back({each, TRY(read_unclaimed(*state_, store, each.container, wanted))});
+      auto unclaimed = TRY(read_unclaimed(*state_, store, each.container, wanted));
+      sources_.push_back({each, std::move(unclaimed)});
     }
     // No guess may take a member that is known to be another leaf's.
     for (const auto step : {&Matcher::take_known, &Matcher::guess}) {

@@ -182,13 +182,13 @@ Result<std::string> TarReader::take_header_bytes(uint64_t count) {
 
 Result<TarMember> TarReader::read_member(const Extensions& extensions) {
   TarMember member{.type = block_[kType.at],
-                   .name = extensions.name.value_or(up_to_nul(field(kName))),
-                   .target = extensions.target.value_or(up_to_nul(field(kTarget))),
                    .permissions = static_cast<uint32_t>(TRY(unsigned_field(kMode)) & ALLPERMS),
                    .uid = static_cast<uint64_t>(TRY(parse_tar_number(field(kUid)))),
                    .gid = static_cast<uint64_t>(TRY(parse_tar_number(field(kGid)))),
                    .mtime = {TRY(parse_tar_number(field(kMtime)))},
                    .size = TRY(unsigned_field(kSize))};
+  member.name = extensions.name.value_or(up_to_nul(field(kName)));
+  member.target = extensions.target.value_or(up_to_nul(field(kTarget)));
   const bool is_gnu = field(kMagic) == "ustar ";
   if (has_tar_magic(block_) && !is_gnu && !extensions.name && block_[kPrefix.at] != '\0') {
     member.name.insert(0, up_to_nul(field(kPrefix)) + "/");

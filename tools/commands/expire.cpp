@@ -34,8 +34,8 @@ Result<ExpiryRule> rule_from(const Session& session) {
   const auto found = std::ranges::find(kBy, by);
   if (found == kBy.end())
     return fail(kWrongUsage, "--by is arrival, mtime or partition{}", suggestion(by, kBy));
-  return ExpiryRule{TRY(session.path()), TRY(as_usage(parse_unambiguous_duration(age))),
-                    static_cast<ExpiryRule::By>(found - kBy.begin())};
+  const uint64_t seconds = TRY(as_usage(parse_unambiguous_duration(age)));
+  return ExpiryRule{TRY(session.path()), seconds, static_cast<ExpiryRule::By>(found - kBy.begin())};
 }
 
 Result<int> expire_now(Session& session, const ExpiryRule& rule, bool dry_run) {

@@ -25,8 +25,9 @@ Result<int> list_running_jobs(Session& session) {
 
 Result<int> begin_new_job(Session& session, WritableVolume& volume, const Progress& progress) {
   const Arguments& arguments = session.arguments;
+  const auto existing = TRY(rule_from(arguments));
   const JobPlan plan{.into = TRY(session.path("--into")),
-                     .existing = TRY(rule_from(arguments)),
+                     .existing = existing,
                      .archive = arguments.has(kArchive.name),
                      .keep_going = arguments.has("--keep-going")};
   const auto lock = TRY(volume.maintainer().take(progress));

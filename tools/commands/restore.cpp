@@ -11,11 +11,11 @@ Result<int> run_restore(Session& session) {
   const Arguments& arguments = session.arguments;
   if (!arguments.has("--as-of"))
     return fail(kWrongUsage, "say which state to restore, with --as-of WHEN");
-  const RestoreOptions options{
-      TRY(session.path()), TRY(session.path(arguments.has("--to") ? "--to" : "PATH")),
-      TRY(as_usage(
-          resolve_when(*session.volume.state(), arguments.get("--as-of"), session.volume.now()))),
-      arguments.has("--overwrite")};
+  const std::string from = TRY(session.path());
+  const std::string to = TRY(session.path(arguments.has("--to") ? "--to" : "PATH"));
+  const CommitNumber commit = TRY(as_usage(
+      resolve_when(*session.volume.state(), arguments.get("--as-of"), session.volume.now())));
+  const RestoreOptions options{from, to, commit, arguments.has("--overwrite")};
   const bool dry_run = arguments.has(kDryRun.name);
 
   std::map<Restored, uint64_t> counts;

@@ -18,13 +18,14 @@ Result<std::unique_ptr<Source>> open_share(const Arguments& arguments, Console& 
   };
   if (arguments.get("SOURCE") == "-")
     return filtered(TRY(open_archive(console.input(), "standard input", limits)), accepts);
+  const std::string after = TRY(as_usage(from_hex(arguments.get("--after"))));
+  const std::string until = TRY(as_usage(from_hex(arguments.get("--until"))));
   const UrlSourceOptions options{.as_directory = true,
                                  .archive = limits,
                                  .store_url = volume.url(),
                                  .accepts = accepts,
                                  .will_read = read_by_import(volume, plan.into, plan.existing),
-                                 .range = {TRY(as_usage(from_hex(arguments.get("--after")))),
-                                           TRY(as_usage(from_hex(arguments.get("--until"))))}};
+                                 .range = {after, until}};
   return TRY(open_url_source(TRY(source_url_from(arguments)), options)).source;
 }
 

@@ -196,7 +196,10 @@ Result<int> check_source(const Arguments& typed, Console& console, const Runner&
     return fail(kWrongUsage, "--names-from is for a zip or a tar, not for a directory");
   }
   arguments.given.push_back({"SOURCE", source.name});
-  if (at_url) arguments.given.push_back({std::string(kPlaceArgument), TRY(place_of(source.name))});
+  if (at_url) {
+    const std::string place = TRY(place_of(source.name));
+    arguments.given.push_back({std::string(kPlaceArgument), place});
+  }
   return run(arguments, console);
 }
 
