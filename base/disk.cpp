@@ -27,6 +27,13 @@ Status Disk::replace_file(const std::string& path, std::string_view bytes) {
   return sync_directory(parent_path(path));
 }
 
+Status Disk::make_directories(const std::string& path) {
+  if (exists(path)) return {};
+  TRY(make_directories(parent_path(path)));
+  TRY(make_directory(path));
+  return sync_directory(parent_path(path));
+}
+
 uint64_t Disk::bytes_in(const std::string& directory) {
   uint64_t total = 0;
   if (const auto entries = list(directory)) {

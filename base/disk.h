@@ -24,9 +24,19 @@ class Readable {
   // treat it as any other damage, and it harms no more than it must.
   virtual Result<std::string> read(uint64_t offset, size_t count) const = 0;
 
+  // For a reader whose checks have failed. Returns whether reading again may give better bytes.
+  virtual bool mend() const { return false; }
+
   // Fails with kDamaged if the bytes end early.
   Result<std::string> read_exactly(uint64_t offset, size_t count) const;
 };
+
+// Runs `read`, and once more if that finds damage and `object` can be mended.
+template <class Read>
+auto mending(const Readable& object, const Read& read) -> decltype(read()) {
+  if (auto outcome = read(); !outcome.failed_with(kDamaged) || !object.mend()) return outcome;
+  return read();
+}
 
 // Stays usable after its name is removed.
 class File : public Readable {
@@ -70,6 +80,8 @@ class Disk {
   virtual Result<std::vector<DirectoryEntry>> list(const std::string& directory) = 0;
   // Whether it is a symbolic link, which others have made.
   virtual bool is_link(const std::string& /*path*/) { return false; }
+  // A number that changes when a program writes to the file, but not when it rots; 0 if unknown.
+  virtual uint64_t last_written(const std::string& /*path*/) { return 0; }
   // Succeeds if the directory exists, and makes that one private too, unless it is behind a link.
   virtual Status make_directory(const std::string& path) = 0;
   // Without `replace`, fails with EEXIST if `to` exists.
@@ -85,6 +97,8 @@ class Disk {
   Result<std::string> read_file(const std::string& path);
   // Durable, and atomic under a crash.
   Status replace_file(const std::string& path, std::string_view bytes);
+  // Durable, and with any parents that are missing.
+  Status make_directories(const std::string& path);
   // The bytes of the files directly in `directory`; 0 if it cannot be listed.
   uint64_t bytes_in(const std::string& directory);
 };

@@ -154,6 +154,12 @@ class SystemDisk final : public Disk {
     return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
   }
 
+  uint64_t last_written(const std::string& path) override {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0) return 0;
+    return static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
+  }
+
   Status make_directory(const std::string& path) override {
     if (mkdir(path.c_str(), 0700) == 0) {
       give_to_owner_of_parent(path);

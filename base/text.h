@@ -44,6 +44,10 @@ std::vector<std::string_view> lines_of(std::string_view text);
 // The length of the UTF-8 character that `bytes` start with; 0 if they start with none.
 size_t utf8_length(std::string_view bytes);
 bool is_utf8(std::string_view bytes);
+// By its byte-order mark.
+inline bool is_utf16(std::string_view bytes) {
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+}
 // Safe for a terminal: backslashes, control characters and stray bytes become escapes.
 std::string printable(std::string_view bytes);
 

@@ -19,6 +19,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The store has damage that is not mended; 'packfs check --data' names the files.
+      - alert: PackfsHealed
+        expr: packfs_healed_objects > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Damage was mended, so the disk may be failing; 'packfs status' says what.
       - alert: PackfsErrors
         expr: increase(packfs_errors_total[15m]) > 0
         labels: {severity: warning}

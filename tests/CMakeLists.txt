@@ -9,7 +9,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp model/*.cpp)
 list(REMOVE_ITEM support_sources ${test_sources})
 
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC integrity jobs GTest::gtest rapidcheck)
+target_link_libraries(test_support PUBLIC erasure jobs GTest::gtest rapidcheck)
 
 add_executable(packfs_tests ${test_sources})
 target_link_libraries(packfs_tests PRIVATE test_support daemon GTest::gtest_main)

@@ -71,7 +71,10 @@ enum class CommitKind : uint8_t {
   kRepair,
   kRestore,
   kExpire,
-  kImport
+  kImport,
+  // These two are not in format 1.
+  kRemove,
+  kErase
 };
 
 struct Commit {
@@ -108,6 +111,22 @@ struct Head {
                 oldest_state, feed_after)
 };
 
+// How far the last erasure has got.
+struct Erasure {
+  enum class Stage : uint8_t {
+    kFinished,
+    kSearching,  // its paths are in the rows that follow this one
+    kWiping,     // only what nothing needs may still hold them
+  };
+
+  CommitNumber commit = 0;  // that took its files out of the tree; 0 if there has been none
+  Stage stage = Stage::kFinished;
+  CommitNumber finished = 0;            // the `commit` of the last one that has finished
+  std::vector<ContainerId> containers;  // that held their bytes
+
+  PACKFS_FIELDS(commit, stage, finished, containers)
+};
+
 inline std::string content_key(ContentId id) { return keys::numbered(keys::kContents, id); }
 inline std::string container_key(ContainerId id) {
   return keys::numbered(holds_leaves(id) ? keys::kLeafObjects : keys::kContainers,
@@ -135,6 +154,10 @@ Result<std::vector<T>> all_records(const Table& table, std::string_view prefix) 
 
 // The containers, and then the leaf objects.
 Result<std::vector<Container>> all_objects(const Table& table);
+
+inline Result<Erasure> load_erasure(const Table& table) {
+  return TRY(find_record<Erasure>(table, keys::kErasure)).value_or(Erasure{});
+}
 
 // These fail with kDamaged if the record is missing.
 Result<Head> load_head(const Table& table);

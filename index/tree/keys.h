@@ -13,6 +13,7 @@ namespace packfs::keys {
 inline constexpr std::string_view kContainers = "b";
 inline constexpr std::string_view kContents = "c";
 inline constexpr std::string_view kLeafOrder = "d";
+inline constexpr std::string_view kErasure = "e";
 inline constexpr std::string_view kFeed = "f";
 inline constexpr std::string_view kHistory = "h";
 inline constexpr std::string_view kInodeLeaves = "i";

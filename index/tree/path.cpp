@@ -32,4 +32,12 @@ bool is_within(std::string_view path, std::string_view directory) {
   return path.starts_with(directory) && (directory.back() == '/' || path[directory.size()] == '/');
 }
 
+const std::string* find_around(const PathSet& paths, std::string_view path) {
+  for (size_t end = 0; end != std::string_view::npos && !paths.empty();) {
+    end = path.find('/', end + 1);
+    if (const auto found = paths.find(path.substr(0, end)); found != paths.end()) return &*found;
+  }
+  return nullptr;
+}
+
 }  // namespace packfs

@@ -2,6 +2,7 @@
 
 // Paths in the tree are relative to its root, which is "".
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -18,5 +19,9 @@ std::string_view directory_of(std::string_view path);
 std::string_view base_name(std::string_view path);
 // Whether `path` is `directory` or lies below it.
 bool is_within(std::string_view path, std::string_view directory);
+
+using PathSet = std::set<std::string, std::less<>>;
+// The outermost of `paths` that `path` is within; null if there is none. None of them is the root.
+const std::string* find_around(const PathSet& paths, std::string_view path);
 
 }  // namespace packfs

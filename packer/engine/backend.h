@@ -6,7 +6,7 @@
 #include "base/progress.h"
 #include "packer/engine/commit/committed_state.h"
 #include "packer/engine/live_tree.h"
-#include "packer/objects/local_store.h"
+#include "packer/engine/storage/safeguards.h"
 
 namespace packfs {
 
@@ -29,12 +29,14 @@ class Backend {
   const StoreDirectory& directory() const { return directory_; }
   // Empty for a local store.
   const std::string& url() const { return url_; }
+  StorePlace place() const { return url_.empty() ? StorePlace::kLocal : StorePlace::kRemote; }
   // If not, the directory is only a cache, and may be missing.
   virtual bool has_log() const { return true; }
 
   virtual Result<std::string> settings_text() const { return directory_.settings_text(); }
-  virtual std::shared_ptr<ObjectStore> open_objects(const Settings& /*settings*/) {
-    return std::make_shared<LocalStore>(directory_.disk(), directory_.path());
+  virtual std::shared_ptr<ObjectStore> open_objects(const Settings& /*settings*/,
+                                                    Safeguards& safeguards) {
+    return safeguards.local();
   }
   // Called with the committed state, before anything reads a container.
   virtual Status attach(CommittedState& /*committed*/) { return {}; }

@@ -8,7 +8,7 @@ namespace packfs {
 Status BulkEditor::build(CommitBuilder& commit, Time time, const Edit& edit,
                          const Committer::Build& add_contents) {
   TRY(edit(commit.overlay(), time));
-  if (commit.is_empty()) return {};
+  if (commit.is_empty() && !add_contents) return {};
   const Ino first_new = TRY(Tree(*parts_.committed.state()).totals()).next_id;
   for (const auto& [key, value] : commit.overlay().edits()) {
     const keys::TreeKey stale = keys::parse_tree(key);

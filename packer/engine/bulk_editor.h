@@ -25,7 +25,7 @@ class BulkEditor {
 
   // Commits what `edit` applies to the tree, all or nothing. Other writers wait meanwhile. The
   // extents that it writes must be sealed, or be of contents that `add_contents` then adds.
-  // That may add whole files too.
+  // That may add whole files too, and edit what is not part of the tree.
   Status commit(CommitKind kind, const Edit& edit, const Committer::Build& add_contents = {});
 
   // One such commit of any size, in bounded memory. `steps` calls its argument for each part of it,
@@ -33,6 +33,9 @@ class BulkEditor {
   using Step = std::function<Status(const Edit&, const Committer::Build& add_contents)>;
   Status commit_in_steps(CommitKind kind, const StoreDirectory& directory,
                          const std::function<Status(const Step&)>& steps);
+
+  // For a step that changes what the kernel knows under another number, as in a snapshot.
+  void note_stale(uint64_t node, std::string_view name) const { cache_.note_stale(node, name); }
 
   // Set it before any other thread uses the volume.
   void set_cache(Cache cache) { cache_ = std::move(cache); }

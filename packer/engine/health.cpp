@@ -22,6 +22,17 @@ std::map<std::string, std::string> Health::damage() const {
   return found;
 }
 
+Result<std::vector<Container>> Health::damaged_containers() const {
+  std::vector<Container> containers;
+  for (const auto& [subject, cause] : notes().all()) {
+    const auto name = container_format::parse_name(base_name(subject));
+    if (!name || holds_leaves(name->id)) continue;
+    if (auto record = TRY(find_record<Container>(*committed_.state(), container_key(name->id))))
+      containers.push_back(std::move(*record));
+  }
+  return containers;
+}
+
 void Health::drop_lapsed_notes() {
   const auto noted = notes().all();
   if (noted.empty()) return;

@@ -30,6 +30,8 @@ class Health {
   // The notes of damage that is not mended yet: causes by subject. A note about an object lapses
   // once the store no longer uses it.
   std::map<std::string, std::string> damage() const;
+  // The containers among those.
+  Result<std::vector<Container>> damaged_containers() const;
   // Deletes the notes that have lapsed. Only the writer may, as nobody else is sure of the newest
   // state.
   void drop_lapsed_notes();

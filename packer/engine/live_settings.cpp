@@ -30,8 +30,10 @@ Status LiveSettings::change(const StoreDirectory& directory, std::string_view na
   Settings changed = settings_;
   TRY(setting.set(changed, value));
   // A release that reads only format 1 would refuse the line.
-  if (changed.format < 2 && name == "leaf-files")
-    return fail(EINVAL, "a store of format 1 has no leaves; run 'packfs upgrade' first");
+  if (changed.format < 2 && (name == "leaf-files" || name == "parity")) {
+    return fail(EINVAL, "a store of format 1 has no {}; run 'packfs upgrade' first",
+                name == "parity" ? name : "leaves");
+  }
   TRY(directory.write_setting(name, setting.get(changed)));
   settings_ = changed;
   return {};
@@ -43,6 +45,11 @@ Status LiveSettings::upgrade(const StoreDirectory& directory) {
   TRY(directory.write_setting("format", std::to_string(kNewestFormat)));
   settings_.format = kNewestFormat;
   return {};
+}
+
+Result<bool> LiveSettings::mend(const StoreDirectory& directory) {
+  const std::lock_guard lock(mutex_);
+  return directory.mend_settings();
 }
 
 }  // namespace packfs

@@ -31,6 +31,8 @@ class LiveSettings {
   Status change(const StoreDirectory& directory, std::string_view name, std::string_view value);
   // Likewise for the newest format. That one line of the file is all that an upgrade changes.
   Status upgrade(const StoreDirectory& directory);
+  // As StoreDirectory::mend_settings, while nothing else changes the file.
+  Result<bool> mend(const StoreDirectory& directory);
 
  private:
   const SpaceGuard& space_;

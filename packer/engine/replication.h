@@ -24,6 +24,8 @@ class Replication {
 
   // Waits until the store has every commit so far; else says what is pending.
   virtual Status flush(const Progress& /*progress*/) { return {}; }
+  // The same, and until it has deleted all that is needless, with no grace for other readers.
+  virtual Status purge(const Progress& /*progress*/) { return {}; }
   // The same wait, for work that writes containers, but only if many are pending.
   virtual Status wait_if_far_behind(const Progress& /*progress*/) { return {}; }
   // Flushes, and frees the store for other machines. No commit may follow.

@@ -4,7 +4,7 @@ namespace packfs {
 
 Result<Volume::Loaded> Volume::Loaded::read_settings(std::unique_ptr<Backend> backend,
                                                      const Overrides& overrides) {
-  auto file = parse_settings_file(TRY(backend->settings_text()));
+  auto file = parse_settings_file(TRY(backend->settings_text()), backend->place());
   if (!file) {
     return fail(file.error().code, "{}: {}",
                 backend->has_log() ? backend->directory().settings_path()
@@ -12,8 +12,9 @@ Result<Volume::Loaded> Volume::Loaded::read_settings(std::unique_ptr<Backend> ba
                 file.error().message);
   }
   file->settings = TRY(with_overrides(file->settings, overrides));
-  auto objects = backend->open_objects(file->settings);
-  return Loaded{std::move(backend), std::move(*file), std::move(objects)};
+  auto safeguards = std::make_unique<Safeguards>(backend->directory(), *file);
+  auto objects = backend->open_objects(file->settings, *safeguards);
+  return Loaded{std::move(safeguards), std::move(backend), std::move(*file), std::move(objects)};
 }
 
 Status Volume::Loaded::open_timeline() {
@@ -24,6 +25,7 @@ Status Volume::Loaded::open_timeline() {
 
 Volume::Volume(Loaded loaded, const Replayed& replayed, Clock clock, TreeReader::Writer writer)
     : clock_(std::move(clock)),
+      safeguards_(std::move(loaded.safeguards)),
       backend_(std::move(loaded.backend)),
       objects_(std::move(loaded.objects)),
       committed_(std::move(loaded.committed)),

@@ -42,6 +42,7 @@ class Volume {
   virtual ~Volume() = default;
 
   Backend& backend() const { return *backend_; }
+  Safeguards& safeguards() const { return *safeguards_; }
   CommittedState& committed() const { return *committed_; }
   LiveTree& live() { return live_; }
   TreeReader& reader() { return reader_; }
@@ -60,6 +61,7 @@ class Volume {
  protected:
   // What is read from the store before the parts can be made.
   struct Loaded {
+    std::unique_ptr<Safeguards> safeguards;
     std::unique_ptr<Backend> backend;
     SettingsFile file;
     std::shared_ptr<ObjectStore> objects;
@@ -73,6 +75,7 @@ class Volume {
   Volume(Loaded loaded, const Replayed& replayed, Clock clock, TreeReader::Writer writer);
 
   const Clock clock_;
+  const std::unique_ptr<Safeguards> safeguards_;
   const std::unique_ptr<Backend> backend_;
   const std::shared_ptr<ObjectStore> objects_;
   const std::unique_ptr<CommittedState> committed_;

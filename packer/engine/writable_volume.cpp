@@ -1,5 +1,6 @@
 #include "packer/engine/writable_volume.h"
 
+#include "base/calendar.h"
 #include "base/logging.h"
 #include "packer/engine/deferred_feed.h"
 
@@ -49,6 +50,7 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(
   if (options.on_recovered) options.on_recovered(*volume, log_end);
   TRY(volume->space_.resize(volume->settings_.get(&Settings::block_bytes)));
   // None of these is needed to serve the tree, and a full disk may refuse them all.
+  log_failure(volume->mend_settings());
   if (volume->state()->timeline().records() < kQuickToIndex || volume->committed_->index_is_sound())
     log_failure(volume->tidy());
   log_failure(volume->committer_.reclaim_orphans());
@@ -86,7 +88,24 @@ void WritableVolume::watch_health() {
 
 Status WritableVolume::configure(std::string_view name, std::string_view value) {
   TRY(settings_.change(directory(), name, value));
+  safeguards_->set_parity(settings().parity());
   return space_.resize(settings_.get(&Settings::block_bytes));
+}
+
+Status WritableVolume::upgrade() {
+  TRY(settings_.upgrade(directory()));
+  safeguards_->set_parity(settings().parity());
+  return {};
+}
+
+Status WritableVolume::mend_settings() {
+  if (!TRY(settings_.mend(directory()))) return {};
+  const std::string& name = StoreDirectory::kSettingsName;
+  const std::string text =
+      fmt::format("its spare replaced {} on {}", name, format_time(system_time()));
+  log_warning(text + "; the disk may be failing");
+  safeguards_->note_healed(name, text);
+  return {};
 }
 
 Status WritableVolume::flush(const Progress& progress) {
@@ -111,6 +130,7 @@ Status WritableVolume::close() {
   TRY(replication_->flush(no_progress));
   // The upload has kept the containers that were retired meanwhile; this lets them go.
   log_failure(committer_.between_commits([](CommittedState&) { return Status(); }));
+  log_failure(safeguards_->replace_healing());
   return replication_->release();
 }
 

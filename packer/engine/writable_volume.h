@@ -36,14 +36,17 @@ class WritableVolume final : private StoreLock /* first, so it is let go last */
   // Stores a setting and puts it into effect.
   Status configure(std::string_view name, std::string_view value);
   // Lets later commits use the newest format.
-  Status upgrade() { return settings_.upgrade(directory()); }
+  Status upgrade();
+  // Writes the settings file anew from its spare, or the spare from it, if they differ.
+  Status mend_settings();
   // Seals, and waits until the store has it all; else says what is pending.
   Status flush(const Progress& progress = no_progress);
   // Deletes the containers that are free to go and the notes about them, and brings back an index
   // that has failed.
   Status tidy(const Progress& progress = no_progress);
   using StoreLock::announce_closing;
-  // Releases all inodes, flushes, and frees a remote store for other machines.
+  // Releases all inodes, flushes, replaces what parity has mended, and frees a remote store for
+  // other machines.
   Status close();
 
   // Bytes of log that recovery had to skip or could not apply.

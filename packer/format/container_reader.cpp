@@ -21,7 +21,7 @@ uint32_t frame_checksum(std::string_view frame) {
 Result<ContainerReader> ContainerReader::open(std::shared_ptr<const Readable> object,
                                               const Container* record) {
   ContainerReader reader(std::move(object));
-  const Status loaded = reader.load_seek_table(record);
+  const Status loaded = mending(*reader.object_, [&] { return reader.load_seek_table(record); });
   TRY(loaded.failed_with(kDamaged) ? reader.walk_frames() : loaded);
   reader.trusted_ = loaded && record != nullptr;
   return reader;
@@ -99,14 +99,22 @@ Result<std::string> ContainerReader::decode_frame(Decoder& in, size_t index) con
 
 Result<std::vector<Result<std::string>>> ContainerReader::read_frames(size_t first,
                                                                       size_t until) const {
-  const std::string stored = TRY(read_stored(first, until));
-  std::vector<Result<std::string>> decoded;
-  Decoder in(stored);
-  for (size_t index = first; index < until; ++index) decoded.push_back(decode_frame(in, index));
-  return decoded;
+  for (bool mended = false;; mended = true) {
+    const std::string stored = TRY(read_stored(first, until));
+    std::vector<Result<std::string>> decoded;
+    Decoder in(stored);
+    for (size_t index = first; index < until; ++index) decoded.push_back(decode_frame(in, index));
+    if (mended || std::ranges::all_of(decoded, [](auto& frame) { return frame.has_value(); }) ||
+        !object_->mend())
+      return decoded;
+  }
 }
 
 Result<container_format::Manifest> ContainerReader::manifest() const {
+  return mending(*object_, [&] { return read_manifest(); });
+}
+
+Result<container_format::Manifest> ContainerReader::read_manifest() const {
   const uint64_t start = starts_.back().stored;
   const uint64_t size = TRY(object_->size());
   const uint64_t length = 8 + Decoder(TRY(object_->read_exactly(start + 4, 4))).fixed(4);
@@ -133,8 +141,10 @@ Status ContainerReader::verify(unsigned threads) const {
   std::vector<std::future<Status>> shares;
   for (size_t share = 0; share < threads; ++share) {
     shares.push_back(std::async(share == 0 ? std::launch::deferred : std::launch::async, [=, this] {
-      return verify_frames(frames_.size() * share / threads,
-                           frames_.size() * (share + 1) / threads);
+      return mending(*object_, [&] {
+        return verify_frames(frames_.size() * share / threads,
+                             frames_.size() * (share + 1) / threads);
+      });
     }));
   }
   for (auto& share : shares) TRY(share.get());

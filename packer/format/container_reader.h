@@ -5,8 +5,8 @@
 
 namespace packfs {
 
-// Finds and decodes the frames of one container. Thread-safe. Damage is kDamaged, with a message
-// that names the container.
+// Finds and decodes the frames of one container. Thread-safe. Damage that cannot be mended is
+// kDamaged, with a message that names the container.
 class ContainerReader {
  public:
   // Takes the seek table that `record` describes. If that is damaged, or there is no record, it
@@ -41,6 +41,7 @@ class ContainerReader {
   void add_frame(const container_format::Frame& frame);
   Result<std::string> read_stored(size_t first, size_t until) const;
   Result<std::string> decode_frame(Decoder& in, size_t index) const;
+  Result<container_format::Manifest> read_manifest() const;
   Status verify_frames(size_t first, size_t end) const;
   Failure damaged(std::string_view what) const;
 

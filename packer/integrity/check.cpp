@@ -5,6 +5,7 @@
 #include "base/logging.h"
 #include "packer/engine/storage/container_check.h"
 #include "packer/format/feed_format.h"
+#include "packer/integrity/healing.h"
 #include "packer/integrity/leaf_check.h"
 #include "packer/integrity/scrub.h"
 
@@ -261,17 +262,39 @@ class Checker {
   CheckReport report_;
 };
 
+Status verify_all_parity(WritableVolume& volume, const Progress& progress) {
+  const Timeline::Runs runs = volume.state()->timeline().runs();
+  for (const Run::Pointer& run : runs) TRY(verify_parity(volume, run));
+  for (const Container& object : TRY(all_objects(*volume.state()))) {
+    TRY(progress("checking parity", 0, 0));
+    TRY(verify_parity(volume, object));
+  }
+  return complete_parity(volume, progress);
+}
+
 }  // namespace
 
 Result<CheckReport> check(Volume& volume, bool data, const Progress& progress) {
   WritableVolume* writable = as_writable(volume);
-  if (writable == nullptr) return Checker(volume, data, progress).run(volume.reader().view());
+  if (writable == nullptr) {
+    CheckReport report = TRY(Checker(volume, data, progress).run(volume.reader().view()));
+    report.healed = volume.safeguards().healing();
+    return report;
+  }
   const auto lock = TRY(writable->maintainer().take(progress));
   adopt_scrub_findings(volume);
+  log_failure(writable->mend_settings());
   const Status sealed = writable->committer().seal();
   TRY(writable->replication().flush(progress));
   CheckReport report = TRY(Checker(volume, data, progress).run({}));
   if (!sealed) report.damage.push_back({"", "the log was not checked: " + sealed.error().message});
+  // The verdict stands if the disk is too full for these.
+  Status tended = finish_healing(*writable, progress);
+  if (tended && data) tended = verify_all_parity(*writable, progress);
+  if (tended.failed_with(ECANCELED)) return fail(tended.error());
+  log_failure(tended);
+  report.healed = volume.safeguards().take_newly_healed();
+  report.healed.merge(volume.safeguards().healing());
   return report;
 }
 

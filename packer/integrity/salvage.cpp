@@ -2,7 +2,6 @@
 
 #include "index/tree/path.h"
 #include "packer/integrity/salvage_tree.h"
-#include "packer/objects/local_store.h"
 
 namespace packfs {
 namespace {
@@ -29,22 +28,23 @@ Status build(const StoreDirectory& old, const Clock& clock, const Progress& prog
              RepairReport& report) {
   Disk& disk = old.disk();
   const StoreDirectory rebuilt(disk, rebuilt_path(old));
-  const uint64_t store_id = TRY(old.read_settings()).store_id;
+  const SettingsFile file = TRY(old.read_settings());
   TRY(disk.make_directory(salvage_path(old)));
   TRY(disk.sync_directory(old.path()));
   TRY(remove_tree(disk, rebuilt.path()));
   for (const std::string& path :
        {rebuilt.path(), join_path(rebuilt.path(), container_format::kFolder),
-        join_path(rebuilt.path(), container_format::kLeafFolder)}) {
+        join_path(rebuilt.path(), container_format::kLeafFolder),
+        join_path(rebuilt.path(), ParityStore::kFolder)}) {
     TRY(disk.make_directory(path));
   }
-  TRY(rebuilt.start_timeline(store_id, clock()));
-  TRY(disk.replace_file(rebuilt.settings_path(), TRY(disk.read_file(old.settings_path()))));
+  TRY(rebuilt.start_timeline(file, clock()));
+  TRY(rebuilt.write_settings(TRY(old.settings_text())));
 
   const auto volume = TRY(WritableVolume::open(rebuilt.path(), {.disk = &disk, .clock = clock}));
-  LocalStore store(disk, old.path());
-  TRY(salvage_containers(store, *volume, progress, report));
-  if (const auto log = LogReader::open(disk, old.log_path(), store_id, 0, OpenMode::kRead)) {
+  const Safeguards safeguards(old, file);
+  TRY(salvage_containers(*safeguards.local(), *volume, progress, report));
+  if (const auto log = LogReader::open(disk, old.log_path(), file.store_id, 0, OpenMode::kRead)) {
     TRY(salvage_log(*log, *volume, report));
   }
   const Totals totals = TRY(volume->reader().view().tree().totals());
@@ -56,8 +56,9 @@ Status build(const StoreDirectory& old, const Clock& clock, const Progress& prog
 // The timeline leaves first and arrives last, so a mixture of the two stores never opens.
 Status swap(const StoreDirectory& directory, const std::string& aside) {
   Disk& disk = directory.disk();
-  const std::vector<std::string> folders{run_format::kFolder, "index", "log",
-                                         container_format::kLeafFolder, container_format::kFolder};
+  const std::vector<std::string> folders{
+      run_format::kFolder,      "index", "log", ParityStore::kFolder, container_format::kLeafFolder,
+      container_format::kFolder};
   const auto move = [&](const std::string& from, const std::string& to,
                         const std::string& name) -> Status {
     if (!disk.list(from + "/" + name)) return {};

@@ -5,6 +5,7 @@
 #include "base/counters.h"
 #include "base/logging.h"
 #include "packer/engine/storage/container_check.h"
+#include "packer/integrity/healing.h"
 #include "packer/integrity/leaf_check.h"
 
 namespace packfs {
@@ -35,6 +36,7 @@ class PacedObject final : public Readable {
     counters.scrubbed_bytes.add(count);
     return object_->read(offset, count);
   }
+  bool mend() const override { return object_->mend(); }
 
  private:
   const std::shared_ptr<const Readable> object_;
@@ -80,6 +82,7 @@ Status finish_pass(WritableVolume& volume, const ScrubRecord& pass, const Progre
     const uint64_t number = number_of(container);
     if (number < pass.next || number >= pass.until) continue;
     const Status verdict = verify_container(volume, container, progress);
+    if (verdict) log_failure(verify_parity(volume, container));
     TRY(record_verdict(volume, container_format::object_name(container), verdict, number + 1));
   }
   const Timeline::Runs runs = volume.state()->timeline().runs();
@@ -87,7 +90,9 @@ Status finish_pass(WritableVolume& volume, const ScrubRecord& pass, const Progre
     TRY(record_verdict(volume, run->name(),
                        run->verify([&](auto stage, auto, auto) { return progress(stage, 0, 0); }),
                        pass.until));
+    log_failure(verify_parity(volume, run));
   }
+  log_failure(volume.mend_settings());
   if (!volume.url().empty()) {
     const auto lock = TRY(volume.maintainer().take(progress));
     Status verdict = volume.flush(progress);

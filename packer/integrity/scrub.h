@@ -25,7 +25,7 @@ struct ScrubRecord {
 };
 
 // Begins a pass if one is due, and goes on with it to its end. `progress` is told the size of each
-// read. Damage is logged and noted, not failed with. One call at a time.
+// read. Damage is healed, or else logged and noted, and not failed with. One call at a time.
 Status scrub_if_due(WritableVolume& volume, const Progress& progress);
 
 // These two are thread-safe.

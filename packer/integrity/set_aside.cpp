@@ -1,6 +1,7 @@
 #include "packer/integrity/set_aside.h"
 
 #include "packer/engine/storage/store_directory.h"
+#include "packer/format/run_format.h"
 
 namespace packfs {
 
@@ -11,6 +12,12 @@ Result<std::string> set_aside(ObjectStore& store, const std::string& name) {
   if (const Status copied = copy_object(*TRY(object), store, copy); !copied.failed_with(EEXIST))
     TRY(copied);
   return copy;
+}
+
+Status set_timeline_aside(ObjectStore& store) {
+  for (const DirectoryEntry& object : TRY(store.list(run_format::kFolder)))
+    TRY(set_aside(store, run_format::kFolder + "/" + object.name));
+  return {};
 }
 
 }  // namespace packfs

@@ -65,6 +65,15 @@ void CacheDirectory::erase(const std::string& key) {
   last_use_.erase(key);
 }
 
+Status CacheDirectory::clear() {
+  const auto files = disk_.list(directory_);
+  if (files.failed_with(ENOENT)) return {};
+  for (const DirectoryEntry& file : TRY(files)) {
+    if (file.name.ends_with(kSuffix)) TRY(disk_.remove(directory_ + "/" + file.name));
+  }
+  return disk_.sync_directory(directory_);
+}
+
 bool CacheDirectory::make_room(uint64_t cost) {
   const auto shortfall = [&]() -> Result<uint64_t> {
     if (!disk_.exists(directory_)) TRY(disk_.make_directory(directory_));

@@ -22,6 +22,8 @@ class CacheDirectory {
   // Counts as a use.
   void touch(const std::string& key);
   void erase(const std::string& key);
+  // Durable, and for the values of all processes.
+  Status clear();
 
  private:
   std::string path(const std::string& key) const;

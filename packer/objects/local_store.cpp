@@ -10,8 +10,8 @@ constexpr std::string_view kUnfinished = ".tmp";
 
 class LocalUpload final : public Upload {
  public:
-  LocalUpload(Disk& disk, std::shared_ptr<File> file, std::string path)
-      : disk_(disk), file_(std::move(file)), path_(std::move(path)) {}
+  LocalUpload(Disk& disk, std::shared_ptr<File> file, std::string path, bool replaces)
+      : disk_(disk), file_(std::move(file)), path_(std::move(path)), replaces_(replaces) {}
   ~LocalUpload() override {
     if (!renamed_) log_failure(disk_.remove(file_->name()));
   }
@@ -24,7 +24,7 @@ class LocalUpload final : public Upload {
   Status finish() override {
     TRY(drain());
     TRY(file_->sync());
-    TRY(disk_.rename(file_->name(), path_, /*replace=*/false));
+    TRY(disk_.rename(file_->name(), path_, replaces_));
     renamed_ = true;
     return disk_.sync_directory(parent_path(path_));
   }
@@ -41,6 +41,7 @@ class LocalUpload final : public Upload {
   Disk& disk_;
   std::shared_ptr<File> file_;
   std::string path_;
+  const bool replaces_;
   std::string buffer_;
   uint64_t offset_ = 0;
   bool renamed_ = false;
@@ -49,14 +50,24 @@ class LocalUpload final : public Upload {
 }  // namespace
 
 Result<std::unique_ptr<Upload>> LocalStore::create(const std::string& name) {
+  return start_upload(name, /*replaces=*/false);
+}
+
+Status LocalStore::replace(const std::string& name, const Readable& bytes) {
+  return upload_all(bytes, *TRY(start_upload(name, /*replaces=*/true)));
+}
+
+Result<std::unique_ptr<Upload>> LocalStore::start_upload(const std::string& name, bool replaces) {
   const std::string temporary = path(name).append(kUnfinished);
   auto file = disk_.open(temporary, OpenMode::kReplace);
   if (file.failed_with(ENOENT)) {
-    TRY(disk_.make_directory(parent_path(temporary)));
-    TRY(disk_.sync_directory(directory_));
+    for (size_t end = 0; (end = name.find('/', end + 1)) != std::string::npos;) {
+      TRY(disk_.make_directory(path(name.substr(0, end))));
+      TRY(disk_.sync_directory(parent_path(path(name.substr(0, end)))));
+    }
     file = disk_.open(temporary, OpenMode::kReplace);
   }
-  return std::make_unique<LocalUpload>(disk_, TRY(file), path(name));
+  return std::make_unique<LocalUpload>(disk_, TRY(file), path(name), replaces);
 }
 
 Result<std::shared_ptr<const Readable>> LocalStore::open(const std::string& name) {
@@ -89,7 +100,7 @@ Status LocalStore::remove_unfinished(const std::string& folder, const ChoosesUpl
       TRY(disk_.remove(path(folder + "/" + entry.name)));
   }
   TRY(disk_.sync_directory(path(folder)));
-  return disk_.sync_directory(directory_);
+  return disk_.sync_directory(parent_path(path(folder)));
 }
 
 }  // namespace packfs

@@ -15,7 +15,11 @@ class LocalStore final : public ObjectStore {
   Status remove(const std::string& name) override;
   Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override;
 
+  // Puts other bytes in an object's place, atomically. Those who have it open keep the old ones.
+  Status replace(const std::string& name, const Readable& bytes);
+
  private:
+  Result<std::unique_ptr<Upload>> start_upload(const std::string& name, bool replaces);
   std::string path(const std::string& name) const { return directory_ + "/" + name; }
 
   Disk& disk_;

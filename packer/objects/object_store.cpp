@@ -5,19 +5,15 @@
 #include "base/text.h"
 
 namespace packfs {
-namespace {
 
-Status copy_once(const Readable& source, ObjectStore& store, const std::string& name) {
+Status upload_all(const Readable& source, Upload& upload) {
   constexpr uint64_t kPieceBytes = 4 * kMiB;
   const uint64_t size = TRY(source.size());
-  const auto upload = TRY(store.create(name));
   for (uint64_t offset = 0; offset < size; offset += kPieceBytes) {
-    TRY(upload->append(TRY(source.read_exactly(offset, std::min(kPieceBytes, size - offset)))));
+    TRY(upload.append(TRY(source.read_exactly(offset, std::min(kPieceBytes, size - offset)))));
   }
-  return upload->finish();
+  return upload.finish();
 }
-
-}  // namespace
 
 Status put_object(ObjectStore& store, const std::string& name, std::string_view bytes) {
   const auto upload = TRY(store.create(name));
@@ -27,7 +23,7 @@ Status put_object(ObjectStore& store, const std::string& name, std::string_view 
 
 Status copy_object(const Readable& source, ObjectStore& store, const std::string& name) {
   for (int tries_left = 2;; --tries_left) {
-    Status copied = copy_once(source, store, name);
+    Status copied = upload_all(source, *TRY(store.create(name)));
     if (!copied.failed_with(kUploadAgain)) return copied;
     if (tries_left == 0) return fail(EIO, "{}", copied.error().message);
   }

@@ -50,6 +50,7 @@ class ObjectStore {
 };
 
 Status put_object(ObjectStore& store, const std::string& name, std::string_view bytes);
+Status upload_all(const Readable& source, Upload& upload);
 // Writes all of `source` as the object `name`. Starts anew a few times on kUploadAgain.
 Status copy_object(const Readable& source, ObjectStore& store, const std::string& name);
 

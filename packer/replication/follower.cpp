@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "packer/replication/erased_cache.h"
+
 namespace packfs {
 namespace {
 
@@ -51,8 +53,10 @@ Result<std::vector<Ino>> Follower::follow(bool even_if_forked) {
   if (forked && !even_if_forked)
     return fail(EIO, "a take-over has undone commit {}; mount again", old->commit());
   const Timeline::Runs recent = state->timeline().runs_after(old->commit());
-  // A checkpoint does not tell what was deleted.
-  bool all = forked || (!recent.empty() && recent.front()->range().is_checkpoint());
+  // A checkpoint does not tell what was deleted, and an erasure changes snapshots too.
+  const bool erased = TRY(state->get(keys::kErasure)) != old->get(keys::kErasure);
+  if (erased && !volume_.url().empty()) TRY(drop_erased_from_cache(volume_.directory(), *state));
+  bool all = forked || erased || (!recent.empty() && recent.front()->range().is_checkpoint());
   std::vector<Ino> stale = all ? std::vector{kRootIno} : TRY(changed_inodes(recent, old->commit()));
   // The old leaves may be gone by now.
   all = all || !add_changed_in_leaves(recent, *old, stale);

@@ -6,28 +6,29 @@
 namespace packfs {
 namespace {
 
-struct Place {
+struct Location {
   StoreDirectory directory;
   std::string url;                   // empty for a local store
   std::optional<WriterLease> lease;  // if the state directory was named
 };
 
-Result<Place> find_place(const std::string& name, const VolumeOptions& options,
-                         const RemoteAccess& access) {
+Result<Location> find_location(const std::string& name, const VolumeOptions& options,
+                               const RemoteAccess& access) {
   if (is_url(name)) {
-    return Place{{*options.disk, access.state_directory.empty() ? TRY(default_state_directory(name))
-                                                                : access.state_directory},
-                 name};
+    return Location{
+        {*options.disk, access.state_directory.empty() ? TRY(default_state_directory(name))
+                                                       : access.state_directory},
+        name};
   }
   const StoreDirectory directory(*options.disk, name);
   const auto lease = TRY(WriterLease::read(directory));
-  return Place{directory, lease ? lease->url : "", lease};
+  return Location{directory, lease ? lease->url : "", lease};
 }
 
 Result<std::unique_ptr<Backend>> reader_backend(const std::string& name,
                                                 const VolumeOptions& options,
                                                 const RemoteAccess& access) {
-  const auto [directory, url, lease] = TRY(find_place(name, options, access));
+  const auto [directory, url, lease] = TRY(find_location(name, options, access));
   if (url.empty()) return std::make_unique<Backend>(directory);
   const RemoteStore remote(url, TRY(access.connector(url, {})));
   if (lease && lease->held) return std::make_unique<StagedBackend>(directory, remote, *lease);
@@ -38,7 +39,7 @@ Result<std::unique_ptr<Backend>> reader_backend(const std::string& name,
   return std::make_unique<DirectBackend>(directory, remote, TRY(remote.last_writer()));
 }
 
-Result<std::unique_ptr<WritableVolume>> open_remote_writer(const Place& place,
+Result<std::unique_ptr<WritableVolume>> open_remote_writer(const Location& place,
                                                            const VolumeOptions& options,
                                                            const RemoteAccess& access) {
   TRY(with_overrides({}, options.overrides));
@@ -70,7 +71,7 @@ Result<std::unique_ptr<Volume>> open_reader(const std::string& name, const Volum
 Result<std::unique_ptr<WritableVolume>> open_writer(const std::string& name,
                                                     const VolumeOptions& options,
                                                     const RemoteAccess& access) {
-  const Place place = TRY(find_place(name, options, access));
+  const Location place = TRY(find_location(name, options, access));
   return advising_repair(name, place.url.empty() ? WritableVolume::open(name, options)
                                                  : open_remote_writer(place, options, access));
 }

@@ -1,6 +1,8 @@
 #include "packer/replication/remote_backends.h"
 
+#include "base/logging.h"
 #include "packer/format/container_format.h"
+#include "packer/replication/erased_cache.h"
 
 namespace packfs {
 namespace {
@@ -16,17 +18,23 @@ Status verify_runs(ObjectStore& remote, const State& state, CommitNumber until) 
 
 }  // namespace
 
-std::shared_ptr<ObjectStore> DirectBackend::open_objects(const Settings& settings) {
-  return objects_ =
-             std::make_shared<RemoteObjects>(remote_, writer_, directory().disk(),
-                                             directory().cache_path(), settings.disk_cache_bytes);
+std::shared_ptr<ObjectStore> DirectBackend::open_objects(const Settings& settings,
+                                                         Safeguards& safeguards) {
+  stored_ = std::make_shared<RemoteObjects>(remote_, writer_, directory().disk(),
+                                            directory().cache_path(), settings.disk_cache_bytes);
+  return objects_ = safeguards.around(stored_);
+}
+
+Status DirectBackend::attach(CommittedState& committed) {
+  log_failure(drop_erased_from_cache(directory(), *committed.state()));
+  return {};
 }
 
 Result<bool> DirectBackend::refresh() {
   const WriterRecord last = TRY(remote_.last_writer(writer_));
   if (last.remote_id != writer_.remote_id)
     return fail(EIO, "{} is another store now; mount it again", url());
-  objects_->set_epoch(last.epoch);
+  stored_->set_epoch(last.epoch);
   return std::exchange(writer_, last).epoch != last.epoch;
 }
 
@@ -34,15 +42,16 @@ Status DirectBackend::verify_remote_timeline(const State& state) {
   return verify_runs(*objects_, state, state.commit());
 }
 
-std::shared_ptr<ObjectStore> StagedBackend::open_objects(const Settings& settings) {
-  Disk& disk = directory().disk();
-  return objects_ = std::make_shared<StagedStore>(
-             disk, directory().path(),
-             std::make_shared<RemoteObjects>(remote_, lease_.record, disk, directory().cache_path(),
-                                             settings.disk_cache_bytes));
+std::shared_ptr<ObjectStore> StagedBackend::open_objects(const Settings& settings,
+                                                         Safeguards& safeguards) {
+  const auto sent = safeguards.around(
+      std::make_shared<RemoteObjects>(remote_, lease_.record, directory().disk(),
+                                      directory().cache_path(), settings.disk_cache_bytes));
+  return objects_ = std::make_shared<StagedStore>(*safeguards.local(), sent);
 }
 
 Status StagedBackend::attach(CommittedState& committed) {
+  log_failure(drop_erased_from_cache(directory(), *committed.state()));
   committed.skip_ids_below(lease_.record.first_id);
   for (const Container& container : TRY(all_objects(*committed.state()))) {
     // A leaf object stays after it is sent, but is made for the very commit that names it.

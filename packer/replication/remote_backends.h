@@ -18,7 +18,9 @@ class DirectBackend final : public Backend {
 
   bool has_log() const override { return false; }
   Result<std::string> settings_text() const override { return remote_.read_settings(); }
-  std::shared_ptr<ObjectStore> open_objects(const Settings& settings) override;
+  std::shared_ptr<ObjectStore> open_objects(const Settings& settings,
+                                            Safeguards& safeguards) override;
+  Status attach(CommittedState& committed) override;
   // One call at a time.
   Result<bool> refresh() override;
   Status verify_remote_timeline(const State& state) override;
@@ -26,7 +28,8 @@ class DirectBackend final : public Backend {
  private:
   const RemoteStore remote_;
   WriterRecord writer_;
-  std::shared_ptr<RemoteObjects> objects_;
+  std::shared_ptr<RemoteObjects> stored_;
+  std::shared_ptr<ObjectStore> objects_;  // the same, with their safeguards
 };
 
 // Uses the state directory of the remote store's writer, which has the log, the timeline and the
@@ -39,7 +42,8 @@ class StagedBackend final : public Backend {
         lease_(std::move(lease)),
         sent_commit_(lease_.sent_commit) {}
 
-  std::shared_ptr<ObjectStore> open_objects(const Settings& settings) override;
+  std::shared_ptr<ObjectStore> open_objects(const Settings& settings,
+                                            Safeguards& safeguards) override;
   Status attach(CommittedState& committed) override;
   Result<UploadLag> upload_lag(const State& state, const Unsealed& unsealed) const override;
   Status verify_remote_timeline(const State& state) override;

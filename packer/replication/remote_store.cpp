@@ -13,6 +13,7 @@
 #include "packer/format/container_format.h"
 #include "packer/format/run_format.h"
 #include "packer/objects/cached_store.h"
+#include "packer/objects/parity/parity_store.h"
 #include "packer/objects/remote/connect.h"
 
 namespace packfs {
@@ -22,13 +23,17 @@ constexpr uint64_t kRecordVersion = 1;
 constexpr uint64_t kIdsInEpoch = uint64_t{1} << 32;
 const std::string kWriters = "writers";
 const std::string kSettingsFolder = "settings";
+const std::array kTimelineFolders{run_format::kFolder,
+                                  ParityStore::kFolder + "/" + run_format::kFolder};
 
 std::string record_name(uint64_t number) { return fmt::format("{}/{:010}", kWriters, number); }
 
 std::string in_epoch(uint64_t epoch, const std::string& name) {
-  const std::string& folder = run_format::kFolder;
-  if (epoch == 1 || !name.starts_with(folder)) return name;
-  return fmt::format("{}-{}{}", folder, epoch, name.substr(folder.size()));
+  for (const std::string& folder : kTimelineFolders) {
+    if (epoch != 1 && name.starts_with(folder))
+      return fmt::format("{}-{}{}", folder, epoch, name.substr(folder.size()));
+  }
+  return name;
 }
 
 // Of the objects in a folder that are named by a number, rising.
@@ -175,9 +180,10 @@ Result<WriterRecord> RemoteStore::begin_epoch(const WriterRecord& own, uint64_t 
   wanted.epoch = own.number;
   wanted.first_id = std::max(own.first_id, used_id) + kIdsInEpoch;
   wanted = TRY(succeed(own, wanted));
-  const std::string old = in_epoch(own.epoch, run_format::kFolder);
-  for (const DirectoryEntry& object : objects_->list(old).value_or(std::vector<DirectoryEntry>())) {
-    log_failure(objects_->remove(old + "/" + object.name));
+  for (const std::string& folder : kTimelineFolders) {
+    const std::string old = in_epoch(own.epoch, folder);
+    for (const DirectoryEntry& object : objects_->list(old).value_or(std::vector<DirectoryEntry>()))
+      log_failure(objects_->remove(old + "/" + object.name));
   }
   return wanted;
 }

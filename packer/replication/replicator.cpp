@@ -47,7 +47,7 @@ void Replicator::work() {
       const bool failed_before = failure_.has_value();
       lock.unlock();
       const std::chrono::seconds grace(
-          closing ? 0 : volume_->live_settings().get(&Settings::grace_seconds));
+          closing || purging_ ? 0 : volume_->live_settings().get(&Settings::grace_seconds));
       Status sent = catching([&] { return uploader_->send(grace, failed_before); });
       if (sent && closing) sent = uploader_->release();
       lock.lock();
@@ -85,6 +85,13 @@ Status Replicator::flush(const Progress& progress) {
   const std::optional<Error> failure = failure_;
   lock.unlock();
   return failure ? with_what_is_pending(*failure) : Status();
+}
+
+Status Replicator::purge(const Progress& progress) {
+  purging_ = true;
+  Status flushed = flush(progress);
+  purging_ = false;
+  return flushed;
 }
 
 Status Replicator::wait_if_far_behind(const Progress& progress) {

@@ -26,6 +26,7 @@ class Replicator final : public Replication {
   Status check_still_writer() const override;
   // Fails if a try that began after the call does.
   Status flush(const Progress& progress) override;
+  Status purge(const Progress& progress) override;
   Status wait_if_far_behind(const Progress& progress) override;
   Status release() override;
 
@@ -42,6 +43,7 @@ class Replicator final : public Replication {
   std::condition_variable changed_;
   bool wanted_ = true;
   bool closing_ = false;
+  std::atomic<bool> purging_ = false;
   uint64_t tries_begun_ = 0;
   uint64_t tries_ended_ = 0;
   std::optional<Error> failure_;

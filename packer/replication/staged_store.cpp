@@ -37,6 +37,12 @@ class StagedStore::Moving final : public Readable {
     }
     return sent->read(offset, count);
   }
+  bool mend() const override {
+    std::unique_lock lock(mutex_);
+    const auto object = sent_ ? sent_ : local_.lock();
+    lock.unlock();
+    return object && object->mend();
+  }
 
  private:
   const std::weak_ptr<const Readable> local_;

@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "packer/engine/storage/object_listing.h"
-#include "packer/objects/local_store.h"
 
 namespace packfs {
 
@@ -17,8 +16,8 @@ class StagedStore final : public ObjectStore {
  public:
   using Moment = std::chrono::steady_clock::time_point;
 
-  StagedStore(Disk& disk, const std::string& directory, std::shared_ptr<ObjectStore> remote)
-      : local_(disk, directory), remote_(std::move(remote)) {}
+  StagedStore(ObjectStore& local, std::shared_ptr<ObjectStore> remote)
+      : local_(local), remote_(std::move(remote)) {}
 
   Result<std::unique_ptr<Upload>> create(const std::string& name) override {
     return local_.create(name);
@@ -49,7 +48,7 @@ class StagedStore final : public ObjectStore {
  private:
   class Moving;
 
-  LocalStore local_;
+  ObjectStore& local_;
   const std::shared_ptr<ObjectStore> remote_;
 
   mutable std::mutex mutex_;

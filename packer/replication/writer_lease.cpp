@@ -8,8 +8,8 @@
 #include "base/logging.h"
 #include "base/random.h"
 #include "packer/engine/storage/object_listing.h"
+#include "packer/engine/storage/safeguards.h"
 #include "packer/format/container_format.h"
-#include "packer/objects/local_store.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/objects/remote/environment.h"
 #include "packer/replication/mirror.h"
@@ -19,13 +19,6 @@ namespace {
 
 constexpr uint64_t kLeaseVersion = 1;
 
-Status make_directories(Disk& disk, const std::string& path) {
-  if (!disk.list(path).failed_with(ENOENT)) return {};
-  TRY(make_directories(disk, parent_path(path)));
-  TRY(disk.make_directory(path));
-  return disk.sync_directory(parent_path(path));
-}
-
 Failure unsent_changes(const StoreDirectory& directory, const Error& fenced) {
   return fail(kFenced,
               "{}, and {} may hold changes that were never sent; get them with 'packfs export {} "
@@ -34,10 +27,10 @@ Failure unsent_changes(const StoreDirectory& directory, const Error& fenced) {
 }
 
 // Makes the state directory anew from the remote store, or from nothing if that has no store yet.
-Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, RemoteObjects& store,
-                   const LeaseOptions& options) {
-  const bool fresh = TRY(Timeline::list(store)).empty();
-  if (fresh && !TRY(store.list(container_format::kFolder)).empty()) {
+Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote,
+                   const std::shared_ptr<RemoteObjects>& objects, const LeaseOptions& options) {
+  const bool fresh = TRY(Timeline::list(*objects)).empty();
+  if (fresh && !TRY(objects->list(container_format::kFolder)).empty()) {
     return fail(kDamaged,
                 "{} has containers and no timeline; if a copy to it stopped, run that again",
                 remote.url());
@@ -50,11 +43,15 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, R
     TRY(directory.clear_state());
     return directory.initialize(options.now);
   }
-  const uint64_t store_id = TRY(parse_settings_file(TRY(remote.read_settings()))).store_id;
+  const SettingsFile file =
+      TRY(parse_settings_file(TRY(remote.read_settings()), StorePlace::kRemote));
+  Safeguards safeguards(directory, file);
+  ObjectStore& store = *safeguards.around(objects);
+  ObjectStore& local = *safeguards.local();
   TRY(despite_merging(store, [&]() -> Status {
-    const Timeline timeline = TRY(Timeline::open(store, store_id, std::make_shared<RunCache>(0)));
+    const Timeline timeline =
+        TRY(Timeline::open(store, file.store_id, std::make_shared<RunCache>(0)));
     TRY(directory.clear_state());
-    LocalStore local(directory.disk(), directory.path());
     TRY(mirror_timeline(timeline, local, /*in_use=*/false));
     for (const Container& object : TRY(all_records<Container>(timeline, keys::kLeafObjects))) {
       const std::string name = container_format::object_name(object);
@@ -67,17 +64,19 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote, R
   // Once more: a writer that is being taken over may have upgraded the store meanwhile.
   const std::string text = TRY(remote.read_settings());
   TRY(parse_settings_file(text));
-  return directory.disk().replace_file(directory.settings_path(), text);
+  return directory.write_settings(text);
 }
 
 Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
                  const LeaseOptions& options, bool takes_over, WriterLease& own) {
-  RemoteObjects store(remote, own.record, directory.disk(), directory.cache_path(),
-                      Settings().disk_cache_bytes);
-  TRY(fetch_state(directory, remote, store, options));
-  LocalStore local(directory.disk(), directory.path());
-  const Timeline timeline = TRY(Timeline::open(local, TRY(directory.read_settings()).store_id,
-                                               std::make_shared<RunCache>(kMiB)));
+  const auto objects = std::make_shared<RemoteObjects>(
+      remote, own.record, directory.disk(), directory.cache_path(), Settings().disk_cache_bytes);
+  TRY(fetch_state(directory, remote, objects, options));
+  const SettingsFile file = TRY(directory.read_settings());
+  Safeguards safeguards(directory, file);
+  ObjectStore& store = *safeguards.around(objects);
+  const Timeline timeline =
+      TRY(Timeline::open(*safeguards.local(), file.store_id, std::make_shared<RunCache>(kMiB)));
   const Head head = TRY(load_head(timeline));
   own.sent_commit = head.commit.number;
   // A copy that was interrupted leaves containers with ids that no commit has taken.
@@ -85,10 +84,9 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
     if (counter_after(name.id) > head.next_container)
       own.record.first_id = std::max(own.record.first_id, counter_after(name.id));
   }
-  if (takes_over) store.set_epoch(own.record.number);
+  if (takes_over) objects->set_epoch(own.record.number);
   if (takes_over || head.commit.number == 0) {
-    TRY(remote.write_settings(own.record,
-                              TRY(directory.disk().read_file(directory.settings_path())),
+    TRY(remote.write_settings(own.record, TRY(directory.settings_text()),
                               /*even_if_same=*/true));
     TRY(mirror_timeline(timeline, store, /*in_use=*/false));
   }
@@ -137,16 +135,15 @@ Result<std::string> default_state_directory(const std::string& url) {
 }
 
 Status prepare_state_directory(const StoreDirectory& directory, const std::string& url) {
-  TRY(make_directories(directory.disk(), directory.path()));
+  TRY(directory.disk().make_directories(directory.path()));
   if (const auto lease = TRY(WriterLease::read(directory))) {
     if (lease->url == url) return {};
     return fail(EINVAL, "{} is the state directory of {}", directory.path(), lease->url);
   }
   for (const DirectoryEntry& entry : TRY(directory.disk().list(directory.path()))) {
     const std::string path = directory.path() + "/" + entry.name;
-    if (entry.name == "lost+found" || entry.name.starts_with(DamageNotes::kFilePrefix) ||
-        path == directory.lock_path() || path == directory.cache_path() ||
-        path.starts_with(directory.lease_path())) {
+    if (entry.name == "lost+found" || Notes::is_note(entry.name) || path == directory.lock_path() ||
+        path == directory.cache_path() || path.starts_with(directory.lease_path())) {
       continue;
     }
     return fail(ENOTEMPTY, "{} is not a state directory and is not empty (it holds '{}')",

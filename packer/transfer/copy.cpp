@@ -64,6 +64,8 @@ class Copier {
     TRY(destination_.confirm());
     for (const auto& [name, size] : others) needless.push_back(name);
     for (const std::string& name : needless) TRY(store_.remove(name));
+    // Each time, since a copy that was interrupted may have got this far.
+    if (TRY(load_erasure(*state)).commit > 0) TRY(destination_.drop_erased());
     report_.removed = std::ranges::count_if(
         others, [](const auto& each) { return each.first.starts_with(container_format::kFolder); });
     report_.commit = state->commit();
@@ -104,25 +106,43 @@ class Copier {
     return held;
   }
 
-  static Status check_source(ObjectStore& source, const Container& container) {
-    Status sound = check_container(source, container, /*data=*/true);
+  // Reading `object` gives the right bytes afterwards, if its parity can.
+  static Status check_source(const std::shared_ptr<const Readable>& object,
+                             const Container& container) {
+    Status sound = check_container(object, container, /*data=*/true);
     if (!sound.failed_with(kDamaged)) return sound;
     return fail(kDamaged, "{}; run 'packfs repair' on the source first", sound.error().message);
+  }
+
+  Status take_back(const std::string& name) {
+    TRY(destination_.confirm());
+    return store_.remove(name);
+  }
+
+  // Leaves nothing that is damaged.
+  Status transfer(const Readable& object, const Container& container) {
+    const std::string name = container_format::object_name(container);
+    TRY(copy_object(object, store_, name));
+    Status arrived = check_container(store_, container, /*data=*/true);
+    if (arrived.failed_with(kDamaged)) TRY(take_back(name));
+    return arrived;
   }
 
   Status send(ObjectStore& source, const Container& container) {
     const std::string name = container_format::object_name(container);
     Status there = check_container(store_, container, /*data=*/true);
+    if (!there.failed_with(kDamaged) && !there.failed_with(ENOENT)) return there;
+    const auto object = TRY(source.open_uncached(name));
     if (there.failed_with(kDamaged)) {
-      TRY(check_source(source, container));  // a damaged copy is better than none
-      TRY(destination_.confirm());
-      TRY(store_.remove(name));
-    } else if (!there.failed_with(ENOENT)) {
-      return there;
+      TRY(check_source(object, container));  // a damaged copy is better than none
+      TRY(take_back(name));
     }
-    TRY(copy_object(*TRY(source.open_uncached(name)), store_, name));
-    const Status arrived = check_container(store_, container, /*data=*/true);
-    if (arrived.failed_with(kDamaged)) TRY(check_source(source, container));
+    // The source is checked only if what arrives is bad, which spares reading it twice.
+    Status arrived = transfer(*object, container);
+    if (arrived.failed_with(kDamaged)) {
+      TRY(check_source(object, container));
+      arrived = transfer(*object, container);
+    }
     TRY(arrived);
     if (!holds_leaves(container.id)) ++report_.containers;
     report_.bytes += container.stored_bytes;
@@ -144,7 +164,8 @@ Result<CopyReport> copy_store(const std::string& source, const std::string& dest
   VolumeOptions reading = options;
   reading.committed_only = true;
   auto volume = TRY(open_reader(source, reading));
-  const auto held = TRY(hold_destination(destination, volume->state()->head().store_id, options));
+  const auto held =
+      TRY(hold_destination(destination, TRY(volume->backend().settings_text()), options));
   CopyReport report;
   Status copied;
   // The source's writer may delete a container before we get to it. Then a later commit has its

@@ -7,6 +7,7 @@
 #include "index/tree/path_finder.h"
 #include "packer/transfer/import_committer.h"
 #include "packer/transfer/item_comparison.h"
+#include "packer/transfer/known_damage.h"
 #include "packer/upkeep/checkpoint.h"
 
 namespace packfs {
@@ -122,6 +123,7 @@ class Importer {
 
   Result<bool> has_same_bytes(Incoming& incoming, const Inode& present) {
     const Item& item = incoming.arrival.item;
+    if (TRY(damage_.harms(present))) return false;
     if (options_.proof == Proof::kSizeAndTime || !S_ISREG(item.mode))
       return seems_same_file(item, present);
     if (options_.proof == Proof::kNone) return false;
@@ -316,6 +318,7 @@ class Importer {
   const Complaint& complain_;
   ImportReport& report_;
   const Settings settings_;
+  const KnownDamage damage_{volume_};
 
   Lookup lookup_;
   std::optional<Error> unreadable_;  // why the current item fails

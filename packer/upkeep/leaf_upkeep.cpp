@@ -5,11 +5,7 @@
 #include "packer/upkeep/compact.h"
 
 namespace packfs {
-namespace {
 
-using EditLeaf = std::function<Status(const State& base, LeafEditor&, const LeafRecord&)>;
-
-// Commits an edit of each of `leaves` that still exists, a part of them at a time.
 Status edit_each_leaf(Committer& committer, CommitKind kind, std::span<const LeafId> leaves,
                       const EditLeaf& edit) {
   constexpr size_t kLeavesPerCommit = 8192;
@@ -29,8 +25,6 @@ Status edit_each_leaf(Committer& committer, CommitKind kind, std::span<const Lea
   }
   return {};
 }
-
-}  // namespace
 
 Status move_leaves_out(WritableVolume& volume, std::span<const Container> objects,
                        const Progress& progress) {

@@ -24,6 +24,11 @@ Status repack_leaves(WritableVolume& volume, bool eager, const Progress& progres
 Status move_leaves_out(WritableVolume& volume, std::span<const Container> objects,
                        const Progress& progress);
 
+// Commits an edit of each of `leaves` that still exists, a part of them at a time.
+using EditLeaf = std::function<Status(const State& base, LeafEditor&, const LeafRecord&)>;
+Status edit_each_leaf(Committer& committer, CommitKind kind, std::span<const LeafId> leaves,
+                      const EditLeaf& edit);
+
 // Drops the leaves that were kept only for a part of the feed that is gone.
 Status drop_empty_leaves(Volume& volume, Committer& committer);
 

@@ -30,6 +30,11 @@ struct RepackContext {
 // stay as they are.
 Status run_job(const RepackContext& context, const RepackJob& job);
 
+// The same for one container, whatever the policy says.
+inline Status move_contents_out(const RepackContext& context, const Container& container) {
+  return run_job(context, {RepackJob::Reason::kDead, {container}, container.archived});
+}
+
 // Writes the tree below the directory `path` anew, each file as one member where it can be, and
 // last the directories.
 Status rewrite_tree(const RepackContext& context, const std::string& path, bool archive);

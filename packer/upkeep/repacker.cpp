@@ -134,26 +134,34 @@ Result<bool> Repacker::add_file(const std::string& path, const Inode& inode,
   return true;
 }
 
+Result<std::optional<Inode>> Repacker::named_owner(const Content& content) const {
+  const auto owner = content.references > 0 ? TRY(tree_.find_inode(content.owner)) : std::nullopt;
+  return owner && owner->links > 0 ? owner : std::nullopt;
+}
+
 Status Repacker::move_content(ContentId id) {
   const Content content = TRY(load_content(*state_, id));
-  const auto owner = content.references > 0 ? TRY(tree_.find_inode(content.owner)) : std::nullopt;
-  const bool named = owner && owner->links > 0;
-  const std::string path =
-      named ? TRY(member_path(paths_, *owner)) : container_format::unnamed_path(id) + ".content";
   const auto bytes = reader_.read(*state_, content);
-  if (bytes.failed_with(kDamaged)) {
-    report_.damage.push_back({named ? path : "", bytes.error().message});
-    report_.damaged_containers.insert(content.container);
-    return {};
-  }
-  if (!bytes) return fail(bytes.error());
+  if (!bytes.failed_with(kDamaged)) return bytes ? put_content(id, *bytes) : fail(bytes.error());
+  const auto owner = TRY(named_owner(content));
+  const std::string path = owner ? TRY(member_path(paths_, *owner)) : "";
+  report_.damage.push_back({path, bytes.error().message});
+  report_.damaged_containers.insert(content.container);
+  return {};
+}
+
+Status Repacker::put_content(ContentId id, std::string_view bytes) {
+  const Content content = TRY(load_content(*state_, id));
+  const auto owner = TRY(named_owner(content));
+  const std::string path =
+      owner ? TRY(member_path(paths_, *owner)) : container_format::unnamed_path(id) + ".content";
+  const Extent whole{0, content.size, id};
   TRY(make_room(directory_of(path), content.size));
-  if (named && owner->is_file()) {
-    TRY(packer_.add_part({path, id, content.file_offset}, *owner, *bytes));
+  if (owner && owner->is_file() && (owner->head != whole || owner->size != content.size)) {
+    TRY(packer_.add_part({path, id, content.file_offset}, *owner, bytes));
   } else {
-    const Extent whole{0, content.size, id};
-    TRY(packer_.add_file(path, named ? *owner : Inode{.ino = content.owner, .mode = S_IFREG | 0600},
-                         {&whole, 1}, [&](const Extent&) { return std::string_view(*bytes); }));
+    TRY(packer_.add_file(path, owner.value_or(Inode{.ino = content.owner, .mode = S_IFREG | 0600}),
+                         {&whole, 1}, [&](const Extent&) { return bytes; }));
   }
   return count(content.size);
 }

@@ -53,6 +53,8 @@ class Repacker {
                         std::span<const Extent> extents);
   // One content as a member of its own, named after its owner if it has one.
   Status move_content(ContentId id);
+  // The same with bytes from elsewhere, which must be its own.
+  Status put_content(ContentId id, std::string_view bytes);
   // Replaces bytes [from, until) of a file with one new content.
   Status fold_range(const std::string& path, const Inode& inode, std::span<const Extent> extents,
                     uint64_t from, uint64_t until);
@@ -76,6 +78,8 @@ class Repacker {
     uint64_t weight_per_container = UINT64_MAX;
   };
 
+  // The file whose member a content would be, if it has a name.
+  Result<std::optional<Inode>> named_owner(const Content& content) const;
   Result<std::string> read_piece(std::span<const Extent> extents, const Extent& piece, bool tidy);
   Status make_room(std::string_view directory, uint64_t bytes);
   void note_fold(const Inode& inode, std::span<const Extent> extents, const Extent& piece);

@@ -44,6 +44,12 @@ Result<Usage> measure_usage(Volume& volume) {
     ++usage.backend_objects;
     usage.timeline_bytes += object.size;
   }
+  // A state directory's own parity is no part of the store.
+  for (const DirectoryEntry& parity :
+       TRY(volume.safeguards().places().back().parity->list_parity())) {
+    ++usage.backend_objects;
+    usage.parity_bytes += parity.size;
+  }
   const StoreDirectory& directory = volume.directory();
   usage.log_bytes = directory.disk().bytes_in(directory.log_path());
   usage.index_bytes = directory.disk().bytes_in(directory.index_path());

@@ -19,14 +19,15 @@ struct Usage {
   uint64_t dead_bytes = 0;
   uint64_t leaf_bytes = 0;
   uint64_t timeline_bytes = 0;
+  uint64_t parity_bytes = 0;
   uint64_t log_bytes = 0;
   uint64_t index_bytes = 0;
   uint64_t block_bytes = 0;
   std::array<uint64_t, 4> containers_by_quarter{};  // of a block that they fill
 
   uint64_t stored_bytes() const {
-    return live_bytes + history_bytes + dead_bytes + leaf_bytes + timeline_bytes + log_bytes +
-           index_bytes;
+    return live_bytes + history_bytes + dead_bytes + leaf_bytes + timeline_bytes + parity_bytes +
+           log_bytes + index_bytes;
   }
 };
 

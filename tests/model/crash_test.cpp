@@ -85,10 +85,11 @@ TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
 TEST(Crash, APowerCutAnywhereInTheRecoveryFromAKill) {
   const bool everywhere = number_from_environment("PACKFS_CRASH_EVERYWHERE", 0) != 0;
   const std::string_view workload = everywhere ? kWorkload : "create-many seal";
-  Model created(small_settings());
+  const Overrides settings = small_settings({{"parity", "2"}});
+  Model created(settings);
   created.recover();
   for (uint64_t point = everywhere ? 0 : created.store.disk->operations();; ++point) {
-    Model killed(small_settings());
+    Model killed(settings);
     if (!until_crash(killed, point, [&] { run_workload(killed, workload); })) {
       EXPECT_TRUE(killed.met_leaves());
       break;

@@ -20,7 +20,8 @@ Overrides random_settings(uint64_t seed) {
                          {"archive-age", dice.one_in(3) ? "1h" : "0"},
                          {"partition-depth", dice.one_in(4) ? "1" : "0"},
                          {"leaf-files", dice.among(std::array{"0", "2", "4", "4", "8", "8"})},
-                         {"merge-commits", dice.one_in(2) ? "3" : "0"}});
+                         {"merge-commits", dice.one_in(2) ? "3" : "0"},
+                         {"parity", dice.one_in(2) ? "2" : "0"}});
 }
 
 TEST(Model, TheVolumeFollowsTheReference) {

@@ -143,6 +143,9 @@ class Minio(Server):
             if not query["continuation-token"]:
                 return found
 
+    def read(self, path):
+        return self.request("GET", path)
+
     def remove(self, path):
         self.request("DELETE", path)
 
@@ -218,8 +221,14 @@ class Hdfs(Server):
         return f"webhdfs://{self.user}@{LOOPBACK}:{self.port}/{name}"
 
     def request(self, method, path, operation):
+        return json.loads(self._fetch(method, path, operation) or "{}")
+
+    def read(self, path):
+        return self._fetch("GET", path, "OPEN")
+
+    def _fetch(self, method, path, operation):
         url = f"http://{LOOPBACK}:{self.port}/webhdfs/v1/{quote(path)}?user.name={self.user}"
-        return json.loads(fetch(f"{url}&op={operation}", method) or "{}")
+        return fetch(f"{url}&op={operation}", method)
 
     def objects(self, name):
         try:

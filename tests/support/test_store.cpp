@@ -23,12 +23,11 @@ std::string name_of(std::string_view path) { return std::string(path.substr(path
 }  // namespace
 
 Overrides small_settings(const Overrides& more) {
-  Overrides settings{{"block-size", "64K"},  {"frame-size", "4K"},
-                     {"small-file", "8K"},   {"merge-count", "3"},
-                     {"fold-extents", "4"},  {"partition-size", "8K"},
-                     {"archive-level", "4"}, {"archive-frame-size", "16K"},
-                     {"cache-size", "4M"},   {"keep", "0"},
-                     {"leaf-files", "4"}};
+  Overrides settings{
+      {"block-size", "64K"},  {"frame-size", "4K"},          {"small-file", "8K"},
+      {"merge-count", "3"},   {"fold-extents", "4"},         {"partition-size", "8K"},
+      {"archive-level", "4"}, {"archive-frame-size", "16K"}, {"cache-size", "4M"},
+      {"keep", "0"},          {"leaf-files", "4"},           {"parity", "0"}};
   settings.insert(settings.end(), more.begin(), more.end());
   return settings;
 }

@@ -18,7 +18,8 @@ Result<T> as_usage(Result<T> result) {
 }
 
 struct Parameter {
-  enum class Kind : uint8_t { kRequired, kOptional, kFlag, kOption };
+  // The first three are known by their places. kSeveral is any number of them, and comes last.
+  enum class Kind : uint8_t { kRequired, kOptional, kSeveral, kFlag, kOption };
 
   Kind kind;
   std::string name;  // "TARGET", "--json" or "-f"

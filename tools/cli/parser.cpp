@@ -22,6 +22,8 @@ void declare(CLI::App& app, const Syntax& command) {
     }
     CLI::Option& option = *sub.add_option(parameter.name)->description(parameter.help);
     option.type_name(parameter.value_name)->required(parameter.kind == kRequired);
+    if (parameter.kind == kSeveral)
+      option.expected(0, -1)->allow_extra_args()->take_all()->option_text("...");
     if (parameter.kind == kOption) option.take_all()->option_text(parameter.value_name);
   }
 }

@@ -9,15 +9,22 @@ namespace {
 
 Result<int> print(Console& console, const Arguments& arguments, const CheckReport& found) {
   const bool sound = found.damage.empty();
+  std::vector<std::string> healed;
+  std::string notes;
+  for (const auto& [object, note] : found.healed) {
+    healed.push_back(object);
+    notes += fmt::format("healed: {}\n", note);
+  }
   Json json;
   json.flag("sound", sound)
       .number("files", found.files)
       .number("bytes_read", found.bytes)
-      .objects("damage", damage_as_json(found.damage));
+      .objects("damage", damage_as_json(found.damage))
+      .texts("healed", healed);
   const std::string text =
       fmt::format("checked {} files and read {}: {}\n", found.files, format_size(found.bytes),
                   sound ? "no damage" : "damage found; 'packfs repair' mends what can be");
-  return report(console, arguments, json, damage_as_text("damaged", found.damage) + text,
+  return report(console, arguments, json, notes + damage_as_text("damaged", found.damage) + text,
                 sound ? 0 : 1);
 }
 

@@ -27,6 +27,8 @@ Command snapshot_command();
 Command changes_command();
 Command restore_command();
 Command expire_command();
+Command rm_command();
+Command erase_command();
 Command analyze_command();
 Command import_command();
 Command verify_command();

@@ -1,5 +1,6 @@
 #include "packer/upkeep/compact.h"
 
+#include "packer/integrity/healing.h"
 #include "packer/upkeep/usage.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/report.h"
@@ -51,6 +52,7 @@ Result<int> run_compact(Session& session) {
   const Usage before = TRY(measure_usage(session.volume));
   const RepackReport done =
       TRY(compact(*TRY(session.writable()), options, progress_on(session.console)));
+  TRY(complete_parity(*TRY(session.writable()), progress_on(session.console)));
   const Usage after = TRY(measure_usage(session.volume));
   Json json;
   json.number("moved_bytes", done.moved_bytes)

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "packer/integrity/donor.h"
 #include "packer/transfer/read_forecast.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/import_report.h"
@@ -7,6 +8,12 @@
 
 namespace packfs {
 namespace {
+
+// Files that were damaged have been replaced, and history may still hold them.
+Status mend_old_versions(Session& session) {
+  TRY(recover_from_own_files(*TRY(session.writable()), progress_on(session.console)));
+  return {};
+}
 
 Result<int> run_import(Session& session) {
   const Arguments& arguments = session.arguments;
@@ -32,6 +39,7 @@ Result<int> run_import(Session& session) {
   ImportReport done;
   Status outcome = import_tree(*TRY(session.writable()), *opened.source, options,
                                progress_on(session.console), failures.complaint(), done);
+  if (outcome && done.replaced > 0) outcome = mend_old_versions(session);
   Json json;
   if (outcome) opened.sum_up(session.console, json);
   opened = {};

@@ -4,8 +4,9 @@
 namespace packfs {
 namespace {
 
-constexpr std::array<std::string_view, 9> kCommitKinds{
-    "create", "seal", "repack", "clean", "snapshot", "repair", "restore", "expire", "import"};
+constexpr std::array<std::string_view, 11> kCommitKinds{"create",   "seal",   "repack",  "clean",
+                                                        "snapshot", "repair", "restore", "expire",
+                                                        "import",   "rm",     "erase"};
 
 Result<int> run_log(Session& session) {
   const State::Pointer state = session.volume.state();

@@ -49,7 +49,8 @@ std::string command_page(const Command& command) {
   std::string synopsis;
   std::string entries;
   for (const Parameter& parameter : command.parameters) {
-    const std::string term(trim(parameter.name + " " + parameter.value_name));
+    std::string term(trim(parameter.name + " " + parameter.value_name));
+    if (parameter.kind == Parameter::Kind::kSeveral) term += "...";
     synopsis += parameter.kind == Parameter::Kind::kRequired ? " " + term : " [" + term + "]";
     entries += page_entry(term, parameter.help);
   }

@@ -1,5 +1,6 @@
 #include "base/process.h"
 #include "fusefs/mountpoint.h"
+#include "packer/integrity/erasure/erase.h"
 #include "packer/integrity/scrub.h"
 #include "packer/upkeep/usage.h"
 #include "tools/commands/commands.h"
@@ -33,7 +34,8 @@ Json as_json(const Usage& usage) {
                            .number("log_bytes", usage.log_bytes)
                            .number("index_bytes", usage.index_bytes)
                            .number("leaf_bytes", usage.leaf_bytes)
-                           .number("timeline_bytes", usage.timeline_bytes));
+                           .number("timeline_bytes", usage.timeline_bytes)
+                           .number("parity_bytes", usage.parity_bytes));
   std::vector<Json> fill;
   for (const uint64_t count : usage.containers_by_quarter) {
     const uint64_t percent = 25 * (fill.size() + 1);
@@ -65,6 +67,7 @@ std::string as_text(const Usage& usage) {
   space("  index", usage.index_bytes);
   space("  leaves", usage.leaf_bytes);
   space("  timeline", usage.timeline_bytes);
+  space("  parity", usage.parity_bytes);
   row("containers",
       fmt::format("{}, of up to {}", usage.containers, format_size(usage.block_bytes)));
   for (size_t quarter = 0; quarter < usage.containers_by_quarter.size(); ++quarter) {
@@ -77,6 +80,18 @@ std::string as_text(const Usage& usage) {
   row("last commit",
       fmt::format("{} at {}", usage.last_commit.number, format_time(usage.last_commit.time)));
   return text;
+}
+
+void describe_healing(const Safeguards& safeguards, Json& json, std::string& text) {
+  std::vector<Json> healed;
+  for (const bool replaced : {true, false}) {
+    for (const auto& [object, note] : replaced ? safeguards.healed() : safeguards.healing()) {
+      healed.emplace_back().text("object", object).flag("replaced", replaced).text("note", note);
+      text +=
+          fmt::format("{:<17}{}{}\n", "healed", note, replaced ? "" : ", but is not replaced yet");
+    }
+  }
+  json.objects("healed", healed);
 }
 
 Result<int> run_status(Session& session) {
@@ -101,7 +116,10 @@ Result<int> run_status(Session& session) {
       problems.emplace_back("the daemon is dead; mount the store again to recover");
     if (mount->read_only) where = "mounted read-only";
   }
-  json.flag("healthy", problems.empty()).texts("problems", problems);
+  const bool erasing = TRY(erasure_is_unfinished(session.volume));
+  if (erasing && session.daemon == nullptr)
+    problems.emplace_back("an erasure is unfinished; 'packfs erase' or a mount finishes it");
+  json.flag("erasing", erasing).flag("healthy", problems.empty()).texts("problems", problems);
   std::string text = fmt::format("{:<17}{}, {}\n", "store", printable(store), where);
   text += fmt::format("{:<17}{}{}\n", "format", format,
                       format < kNewestFormat ? ", until 'packfs upgrade'" : "");
@@ -132,6 +150,8 @@ Result<int> run_status(Session& session) {
     json.text("last_scrub", ended);
     text += fmt::format("{:<17}{}\n", "last scrub", ended);
   }
+  if (erasing) text += fmt::format("{:<17}{}\n", "erasure", "unfinished");
+  describe_healing(session.volume.safeguards(), json, text);
   for (const std::string& problem : problems) text += fmt::format("{:<17}{}\n", "problem", problem);
   return report(session, json, text, problems.empty() ? 0 : 1);
 }

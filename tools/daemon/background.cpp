@@ -6,6 +6,8 @@
 
 #include "base/exceptions.h"
 #include "base/logging.h"
+#include "packer/integrity/erasure/erase.h"
+#include "packer/integrity/healing.h"
 #include "packer/integrity/scrub.h"
 
 namespace packfs {
@@ -42,6 +44,10 @@ Background::Background(WritableVolume& volume) : volume_(volume), housekeeper_(v
   threads_.emplace_back([this] {
     lower_own_priority();
     repeat(1s, 10s, [this] { return scrub(); });
+  });
+  threads_.emplace_back([this] {
+    lower_own_priority();
+    repeat(1s, 1min, [this] { return mend(); });
   });
 }
 
@@ -96,6 +102,25 @@ Status Background::pace(std::string_view stage, uint64_t done_bytes) {
     if (!sleep(std::min<Duration>(left, 200ms))) return fail(ECANCELED);
   }
   paced_at_ = steady_clock::now();
+  return {};
+}
+
+Status Background::mend() {
+  const Progress progress = [this](auto...) { return volume_.maintainer().still_wanted(); };
+  const auto note = [&](const std::string& work, const Status& outcome) {
+    Status done = outcome.failed_with(ECANCELED) ? Status() : outcome;
+    volume_.health().report(work, done);
+    return done;
+  };
+  const auto heal = [&]() -> Status {
+    if (volume_.safeguards().healing().empty()) return {};
+    const auto lock = TRY(volume_.maintainer().take(progress));
+    return finish_healing(volume_, progress);
+  };
+  const std::array steps{note("erasing", finish_erasure(volume_, progress)),
+                         note("healing", heal()),
+                         note("adding parity", complete_parity(volume_, progress))};
+  for (const Status& step : steps) TRY(step);
   return {};
 }
 

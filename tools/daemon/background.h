@@ -23,6 +23,7 @@ class Background {
   Status keep_house();
   Status pace(std::string_view stage, uint64_t done_bytes);
   Status scrub();
+  Status mend();
 
   WritableVolume& volume_;
   Housekeeper housekeeper_;

@@ -164,6 +164,8 @@ class Collector final : public prometheus::Collectable {
     size_t problems = volume.health().problems().size();
     samples.gauge("damaged_objects", "Damage that was met and is not mended.",
                   volume.health().damage().size());
+    samples.gauge("healed_objects", "Damage that was mended, until its notes are deleted.",
+                  volume.safeguards().healing().size() + volume.safeguards().healed().size());
     std::vector<Status> sampled{sample_space(volume, samples)};
     if (as_writable(volume) != nullptr) {
       sample_backlog(volume, samples);

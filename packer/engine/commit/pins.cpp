@@ -1,5 +1,7 @@
 #include "packer/engine/commit/pins.h"
 
+#include <algorithm>
+
 namespace packfs {
 
 Pins::Pin Pins::pin(container_format::Name name) {
@@ -49,6 +51,11 @@ Result<std::vector<ContainerId>> Pins::collect(ObjectStore& store, const State& 
     candidates_.erase(name.id);
   }
   return deleted;
+}
+
+bool Pins::has_leftovers() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(candidates_, [](auto& each) { return each.second.pin.expired(); });
 }
 
 }  // namespace packfs

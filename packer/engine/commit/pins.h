@@ -24,6 +24,8 @@ class Pins {
 
   // Deletes what can go and returns the ids. No commit may be under way or of uncertain outcome.
   Result<std::vector<ContainerId>> collect(ObjectStore& store, const State& current);
+  // Whether an object that was offered has yet to be deleted.
+  bool has_leftovers();
 
  private:
   struct Candidate {

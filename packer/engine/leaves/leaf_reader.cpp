@@ -82,9 +82,11 @@ Status LeafReader::hold_objects(const Table& rows) {
 
 Result<LeafFiles> LeafReader::fetch(const Result<Object>& object, const LeafRecord& record) {
   if (record.stored_bytes > kMaxLeafFiles * 1024) return fail(kDamaged, "a leaf is too large");
-  const std::string bytes = TRY(TRY(object)->read(record.offset, record.stored_bytes));
-  if (checksum(bytes) != record.hash)
+  const std::string bytes = TRY(mending(*TRY(object), [&]() -> Result<std::string> {
+    auto stored = (*object)->read(record.offset, record.stored_bytes);
+    if (!stored || checksum(*stored) == record.hash) return stored;
     return fail(kDamaged, "the leaf at byte {} is bad", record.offset);
+  }));
   LeafFiles files = TRY(decode_leaf(bytes, SpareLeaves::all().take()));
   if (record.stamp) record.stamp->apply(files, record.first_cookie);
   if (files.size() != record.files || files.front().cookie != record.first_cookie ||

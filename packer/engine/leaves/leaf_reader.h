@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/lru_cache.h"
-#include "packer/engine/storage/damage_notes.h"
+#include "packer/engine/storage/notes.h"
 #include "packer/format/leaf_format.h"
 #include "packer/objects/object_store.h"
 

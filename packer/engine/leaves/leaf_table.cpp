@@ -44,8 +44,10 @@ LeafTable::Place LeafTable::find_in_last_leaf(const RowSubject& subject) const {
   Place& place = last_leaf.place;
   const Leaf& leaf = *place.leaf;
   if (subject.kind <= RowKind::kEntry && subject.directory != leaf.record.directory) return {};
-  const auto is_wanted = [&](const LeafFile& file) { return subject.is_about(file); };
   const LeafFiles& files = *leaf.files;
+  const auto is_wanted = [&](const LeafFile& file) {
+    return subject.is_about(file) && leaf.record.fate(&file - files.data()) != kGone;
+  };
   const auto from = files.begin() + static_cast<ptrdiff_t>(place.index);
   auto found = std::find_if(from, files.end(), is_wanted);
   if (found == files.end() && (found = std::find_if(files.begin(), from, is_wanted)) == from)

@@ -19,7 +19,7 @@ Result<T> naming(const Readable& object, Result<T> result) {
   return fail(kDamaged, "{} is damaged: {}", object.name(), result.error().message);
 }
 
-Result<Summary> read_summary(const Readable& object, run_format::Range range) {
+Result<Summary> decode_trailer(const Readable& object, run_format::Range range) {
   const uint64_t size = TRY(object.size());
   if (size < run_format::kFooterBytes) return fail(kDamaged, "its end is missing");
   const uint64_t footer = size - run_format::kFooterBytes;
@@ -33,6 +33,10 @@ Result<Summary> read_summary(const Readable& object, run_format::Range range) {
   });
   if (summary.identity.range != range || !within) return fail(kDamaged, "it holds other commits");
   return summary;
+}
+
+Result<Summary> read_summary(const Readable& object, run_format::Range range) {
+  return naming(object, mending(object, [&] { return decode_trailer(object, range); }));
 }
 
 }  // namespace
@@ -74,7 +78,7 @@ Result<Run::Pointer> Run::open(ObjectStore& store, run_format::Range range,
     const auto object = store.open(name);
     if (object) run->copies_.push_back(*object);
     if (summary || (!object && !run->copies_.empty())) continue;
-    summary = object ? naming(**object, read_summary(**object, range)) : fail(object.error());
+    summary = object ? read_summary(**object, range) : fail(object.error());
     if (summary.failed_with(kDamaged)) damage = summary.error();
   }
   run->summary_ = TRY(std::move(summary));
@@ -130,11 +134,13 @@ size_t Run::block_for(std::string_view key) const {
 
 Result<run_format::Block> Run::read_block(const Readable& copy, size_t index) const {
   const Summary::BlockPlace& place = summary_.blocks[index];
-  auto block = run_format::Block::decode(TRY(copy.read_exactly(place.offset, place.stored_bytes)));
-  if (block && block->key(block->size() - 1) != place.last_key) {
-    block = fail(kDamaged, "a block is out of place");
-  }
-  return naming(copy, std::move(block));
+  const auto read = [&]() -> Result<run_format::Block> {
+    auto block =
+        run_format::Block::decode(TRY(copy.read_exactly(place.offset, place.stored_bytes)));
+    if (!block || block->key(block->size() - 1) == place.last_key) return block;
+    return fail(kDamaged, "a block is out of place");
+  };
+  return naming(copy, mending(copy, read));
 }
 
 Result<std::shared_ptr<const run_format::Block>> Run::block(size_t index) const {
@@ -161,7 +167,7 @@ std::unique_ptr<Cursor> Run::seek(std::string_view prefix, std::string_view from
 }
 
 Status Run::verify_copy(const Readable& copy, const Progress& progress) const {
-  TRY(naming(copy, read_summary(copy, range())));
+  TRY(read_summary(copy, range()));
   for (size_t index = 0; index < summary_.blocks.size(); ++index) {
     TRY(progress("reading the timeline", summary_.blocks[index].offset, 0));
     TRY(read_block(copy, index));

@@ -2,7 +2,7 @@
 
 #include "base/lru_cache.h"
 #include "index/table/table.h"
-#include "packer/engine/storage/damage_notes.h"
+#include "packer/engine/storage/notes.h"
 #include "packer/format/run_format.h"
 #include "packer/objects/object_store.h"
 

@@ -6,6 +6,7 @@
 #include "index/tree/commit_records.h"
 #include "packer/format/container_format.h"
 #include "packer/format/leaf_format.h"
+#include "packer/objects/parity/parity_code.h"
 
 namespace packfs {
 namespace {
@@ -79,6 +80,8 @@ const std::vector<Setting> kSettings{
      "how long the change feed is kept"},
     {"feed-group", Text{&Settings::feed_group, check_group},
      "a group whose members may flush a mounted store and read its feed"},
+    {"parity", Number{&Settings::parity_percent, kNumber, 0, kMostParityPercent},
+     "the percentage of space for mending damage; 0 means none, as on S3 and HDFS unless set"},
     {"scrub-interval", Number{&Settings::scrub_interval_seconds, kDuration, 0, kCentury},
      "how often a mount reads every stored byte, to find rot; 0 means never"},
     {"scrub-rate", Number{&Settings::scrub_bytes_per_second, kSize, 0, 1024 * kGiB},
@@ -194,10 +197,8 @@ Result<TimeWindow> parse_time_window(std::string_view text) {
   return TimeWindow{minutes[0], minutes[1]};
 }
 
-Result<SettingsFile> parse_settings_file(std::string_view text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return fail(EINVAL, "it is UTF-16; save it as UTF-8");
-  }
+Result<SettingsFile> parse_settings_file(std::string_view text, StorePlace place) {
+  if (is_utf16(text)) return fail(EINVAL, "it is UTF-16; save it as UTF-8");
   const std::vector<std::string_view> lines = lines_of(text);
   // The version comes first: a newer store has settings that we do not know.
   uint64_t version = 0;
@@ -211,6 +212,7 @@ Result<SettingsFile> parse_settings_file(std::string_view text) {
                 version, kNewestFormat);
   }
   SettingsFile file{.settings = {.format = version}};
+  if (place == StorePlace::kRemote) file.settings.parity_percent = 0;
   for (size_t index = 0; index < lines.size(); ++index) {
     const Assignment line = parse_line(lines[index]);
     if (line.name.empty() && !line.value) continue;

@@ -13,7 +13,7 @@
 
 namespace packfs {
 
-// Format 1 is format 2 without leaves.
+// Format 1 is format 2 without leaves and parity.
 inline constexpr uint64_t kNewestFormat = 2;
 
 struct Settings {
@@ -44,12 +44,14 @@ struct Settings {
   uint64_t keep_commits = 0;
   uint64_t keep_feed_seconds = 7 * kDay;
   std::string feed_group;
+  uint64_t parity_percent = 2;
   uint64_t scrub_interval_seconds = 30 * kDay;
   uint64_t scrub_bytes_per_second = 8 * kMiB;
 
   bool makes_leaves() const { return format >= 2 && leaf_files > 0; }
   // Fewer files of one directory are not worth a leaf.
   uint64_t fewest_leaf_files() const { return (leaf_files + 31) / 32; }
+  uint64_t parity() const { return format >= 2 ? parity_percent : 0; }
   bool keeps_history() const { return keep_seconds > 0 || keep_commits > 0; }
 };
 
@@ -96,8 +98,12 @@ struct SettingsFile {
   Settings settings;
 };
 
+// Where a store is. S3 and HDFS keep their own redundancy, so there parity is off unless it is set.
+enum class StorePlace : uint8_t { kLocal, kRemote };
+
 // Takes CRLF, a byte-order mark, spaces, quotes and comments. An error names the line.
-Result<SettingsFile> parse_settings_file(std::string_view text);
+Result<SettingsFile> parse_settings_file(std::string_view text,
+                                         StorePlace place = StorePlace::kLocal);
 std::string new_settings_file(uint64_t store_id);
 // `text` with that one setting changed, and all else as it was.
 std::string edit_settings_file(std::string_view text, std::string_view name,

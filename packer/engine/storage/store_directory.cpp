@@ -5,14 +5,16 @@
 #include <chrono>
 #include <thread>
 
+#include "base/logging.h"
 #include "base/process.h"
 #include "base/random.h"
 #include "index/tree/change.h"
 #include "index/tree/commit_records.h"
 #include "packer/engine/storage/log.h"
+#include "packer/engine/storage/safeguards.h"
+#include "packer/engine/storage/spare_settings.h"
 #include "packer/engine/storage/timeline.h"
 #include "packer/format/container_format.h"
-#include "packer/objects/local_store.h"
 
 namespace packfs {
 namespace {
@@ -144,13 +146,18 @@ Status StoreDirectory::clear_index() const {
 }
 
 Status StoreDirectory::clear_state() const {
+  TRY(disk_->remove(spare_path()));
+  TRY(disk_->sync_directory(path_));
   TRY(disk_->remove(settings_path()));
   TRY(disk_->sync_directory(path_));
-  TRY(remove_files(path_ + "/" + run_format::kFolder,
-                   [](std::string_view name) { return run_format::parse_name(name).has_value(); }));
-  TRY(remove_files(path_ + "/" + container_format::kLeafFolder, [](std::string_view name) {
-    return container_format::parse_name(name).has_value();
-  }));
+  for (const std::string& top : {path_ + "/" + ParityStore::kFolder, path_}) {
+    TRY(remove_files(top + "/" + run_format::kFolder, [](std::string_view name) {
+      return run_format::parse_name(name).has_value();
+    }));
+    TRY(remove_files(top + "/" + container_format::kLeafFolder, [](std::string_view name) {
+      return container_format::parse_name(name).has_value();
+    }));
+  }
   TRY(restart_log());
   return clear_index();
 }
@@ -162,16 +169,17 @@ Status StoreDirectory::initialize(Time now) const {
   for (const std::string& name : run_format::object_names({})) {
     if (store.open(name)) TRY(store.remove(name));
   }
-  const uint64_t store_id = random_number();
-  TRY(start_timeline(store_id, now));
+  const std::string text = new_settings_file(random_number());
+  TRY(start_timeline(TRY(parse_settings_file(text, place())), now));
   TRY(settings->truncate(0));
-  TRY(settings->write(0, new_settings_file(store_id)));
+  TRY(settings->write(0, text));
   TRY(settings->sync());
   TRY(disk_->rename(unfinished_path(), settings_path(), /*replace=*/false));
   return disk_->sync_directory(path_);
 }
 
-Status StoreDirectory::start_timeline(uint64_t store_id, Time now) const {
+Status StoreDirectory::start_timeline(const SettingsFile& file, Time now) const {
+  const uint64_t store_id = file.store_id;
   const Head head{.store_id = store_id,
                   .commit = {.hash = checksum(encode(now), store_id), .time = now}};
   Overlay state(std::make_shared<Timeline>(Timeline::Runs()));
@@ -179,28 +187,60 @@ Status StoreDirectory::start_timeline(uint64_t store_id, Time now) const {
   state.put(std::string(keys::kHead), encode(head));
   state.put(commit_key(0), encode(head.commit));
   TRY(Log::create(*disk_, log_path()));
-  LocalStore store(*disk_, path_);
-  TRY(Run::write(store, {.store_id = store_id, .hash = head.commit.hash}, *state.seek({}, {}),
-                 std::make_shared<RunCache>(0)));
+  const Safeguards safeguards(*this, file);
+  TRY(Run::write(*safeguards.local(), {.store_id = store_id, .hash = head.commit.hash},
+                 *state.seek({}, {}), std::make_shared<RunCache>(0)));
   return {};
 }
 
 Result<std::string> StoreDirectory::settings_text() const {
   auto text = disk_->read_file(settings_path());
+  if (const auto spare = SpareSettings::read(*disk_, spare_path());
+      spare && (text ? spare->shows_damage(*text, disk_->last_written(settings_path()))
+                     : text.failed_with(ENOENT) || text.failed_with(EIO))) {
+    return spare->text;
+  }
   if (!text.failed_with(ENOENT) && !text.failed_with(ENOTDIR)) return text;
   TRY(check_no_unfinished_copy(ENOENT));
   return fail(ENOENT, "{} is neither a packfs store nor a packfs mount", path_);
 }
 
 Result<SettingsFile> StoreDirectory::read_settings() const {
-  auto file = parse_settings_file(TRY(settings_text()));
+  auto file = parse_settings_file(TRY(settings_text()), place());
   if (!file) return fail(file.error().code, "{}: {}", settings_path(), file.error().message);
   return file;
 }
 
+Status StoreDirectory::keep_spare(std::string_view text) const {
+  // A release that reads only format 1 would let it go stale.
+  if (const auto file = parse_settings_file(text); !file || file->settings.format < 2) return {};
+  const SpareSettings spare{std::string(text), disk_->last_written(settings_path())};
+  if (SpareSettings::read(*disk_, spare_path()) == spare) return {};
+  return spare.write(*disk_, spare_path());
+}
+
+Status StoreDirectory::write_settings(std::string_view text) const {
+  // The old spare could take a change within one tick of the clock for damage.
+  TRY(disk_->remove(spare_path()));
+  TRY(disk_->replace_file(settings_path(), text));
+  log_failure(keep_spare(text));
+  return {};
+}
+
 Status StoreDirectory::write_setting(std::string_view name, std::string_view value) const {
-  const std::string text = TRY(disk_->read_file(settings_path()));
-  return disk_->replace_file(settings_path(), edit_settings_file(text, name, value));
+  TRY(mend_settings());
+  return write_settings(edit_settings_file(TRY(settings_text()), name, value));
+}
+
+Result<bool> StoreDirectory::mend_settings() const {
+  const auto found = disk_->read_file(settings_path());
+  const std::string text = TRY(settings_text());
+  if (found != text) {
+    if (found) TRY(disk_->replace_file(settings_path() + ".damaged", *found));
+    TRY(disk_->replace_file(settings_path(), text));
+  }
+  log_failure(keep_spare(text));
+  return found != text;
 }
 
 }  // namespace packfs

@@ -33,7 +33,8 @@ class StoreDirectory {
 
   Disk& disk() const { return *disk_; }
   const std::string& path() const { return path_; }
-  std::string settings_path() const { return path_ + "/packfs.conf"; }
+  static inline const std::string kSettingsName = "packfs.conf";
+  std::string settings_path() const { return path_ + "/" + kSettingsName; }
   std::string log_path() const { return path_ + "/log"; }
   std::string index_path() const { return path_ + "/index"; }
   std::string lock_path() const { return path_ + "/lock"; }
@@ -42,11 +43,13 @@ class StoreDirectory {
   std::string scratch_path() const { return path_ + "/scratch"; }
   // What repair sets aside.
   static constexpr std::string_view kSalvage = "salvage";
+  // The list of what the last import or verification failed on.
+  static inline const std::string kFailures = "failures.txt";
   static constexpr std::string_view kControlSocket = "control";
   // Starts the name of a file that marks the directory until a first copy into it is complete.
   static constexpr std::string_view kUnfinishedCopy = "unfinished-copy-";
 
-  bool is_store() const { return disk_->exists(settings_path()); }
+  bool is_store() const { return disk_->exists(settings_path()) || disk_->exists(spare_path()); }
   // Fails with EACCES, and says what to do, if this user may not enter the directory.
   Status check_entry() const;
   // Makes a store with an empty tree, unless this is one. Refuses a directory that holds anything
@@ -65,20 +68,29 @@ class StoreDirectory {
   // So this marks an empty directory as ours, and fails for one that holds anything and is not.
   Status claim_index() const;
   // Writes commit 0 and an empty log, where there is neither.
-  Status start_timeline(uint64_t store_id, Time now) const;
+  Status start_timeline(const SettingsFile& file, Time now) const;
 
   // Waits for a holder that is closing, and `patience` for any other: a daemon needs a moment to
   // learn that it was unmounted, and a killed one to die. Then fails with EBUSY and says who it is.
   Result<StoreLock> lock(std::string_view holder,
                          std::chrono::seconds patience = std::chrono::seconds(2)) const;
 
-  // These two fail with ENOENT if it is no store.
+  // These two fail with ENOENT if it is no store. They turn to the spare if the file is damaged.
   Result<std::string> settings_text() const;
   Result<SettingsFile> read_settings() const;
+  Status write_settings(std::string_view text) const;
   Status write_setting(std::string_view name, std::string_view value) const;
+  // Brings the settings file and its spare into step, and returns whether the file was damaged.
+  // That one is then kept beside it.
+  Result<bool> mend_settings() const;
 
  private:
   std::string unfinished_path() const { return settings_path() + ".new"; }
+  std::string spare_path() const { return settings_path() + ".spare"; }
+  StorePlace place() const {
+    return disk_->exists(lease_path()) ? StorePlace::kRemote : StorePlace::kLocal;
+  }
+  Status keep_spare(std::string_view text) const;
   Status check_unused() const;
   Status remove_files(const std::string& folder, bool (*is_ours)(std::string_view name)) const;
   Status check_no_unfinished_copy(int code) const;

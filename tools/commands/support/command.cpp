@@ -11,13 +11,10 @@ Result<WritableVolume*> Session::writable() const {
   return fail(EROFS, "{} is open read-only", volume.directory().path());
 }
 
-Result<std::string> Session::path(std::string_view argument) const {
-  const std::string typed = arguments.get(argument);
-  std::string_view rest = typed;
-  if (daemon != nullptr && is_within(rest, daemon->mountpoint)) {
-    rest.remove_prefix(daemon->mountpoint.size());
-  }
-  return path_in_tree(rest);
+Result<std::string> Session::in_tree(std::string_view typed) const {
+  if (daemon != nullptr && is_within(typed, daemon->mountpoint))
+    typed.remove_prefix(daemon->mountpoint.size());
+  return path_in_tree(typed);
 }
 
 Result<std::string> path_in_tree(std::string_view typed) {

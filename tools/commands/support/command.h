@@ -22,7 +22,10 @@ struct Session {
   // Fails with EROFS if the store was opened for reading only.
   Result<WritableVolume*> writable() const;
   // An argument as a path in the tree. It may also start with the mountpoint.
-  Result<std::string> path(std::string_view argument = "PATH") const;
+  Result<std::string> path(std::string_view argument = "PATH") const {
+    return in_tree(arguments.get(argument));
+  }
+  Result<std::string> in_tree(std::string_view typed) const;
 };
 
 // Without ".", and with no slash too many.

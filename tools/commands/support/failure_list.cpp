@@ -32,7 +32,7 @@ FailureList::FailureList(const Session& session)
     : console_(session.console),
       named_(session.arguments.has("--failures")),
       path_(named_ ? session.arguments.get("--failures")
-                   : session.volume.directory().path() + "/failures.txt") {}
+                   : session.volume.directory().path() + "/" + StoreDirectory::kFailures) {}
 
 Status FailureList::add(const std::string& path, const std::string& cause) {
   if (!is_new(path)) return {};

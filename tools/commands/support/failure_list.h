@@ -3,7 +3,6 @@
 // The list of what an import or a verification failed on: a line each, with the path in the source,
 // escaped as for a terminal, a tab, and the cause.
 
-#include <set>
 #include <unordered_set>
 
 #include "packer/transfer/import.h"
@@ -39,7 +38,6 @@ class FailureList {
   std::unordered_set<uint64_t> told_;  // by checksum, up to a limit
 };
 
-using PathSet = std::set<std::string, std::less<>>;
 // Takes CRLF, a byte-order mark, and lines that are only a path.
 Result<std::shared_ptr<const PathSet>> read_failure_list(const std::string& file);
 

@@ -1,0 +1,84 @@
+#include "packer/engine/storage/safeguards.h"
+
+#include "base/calendar.h"
+#include "base/logging.h"
+#include "packer/format/container_format.h"
+#include "packer/format/run_format.h"
+
+namespace packfs {
+
+Safeguards::Safeguards(const StoreDirectory& directory, const SettingsFile& file)
+    : store_id_(file.store_id),
+      first_percent_(file.settings.parity()),
+      files_(std::make_shared<LocalStore>(directory.disk(), directory.path())),
+      healing_(directory.disk(), directory.path(), Notes::kHealing),
+      healed_(directory.disk(), directory.path(), Notes::kHealed) {
+  around(files_);
+}
+
+std::shared_ptr<ObjectStore> Safeguards::around(std::shared_ptr<ObjectStore> stored) {
+  const auto note = [this](const std::string& name, uint64_t bytes) {
+    const std::string text = fmt::format("parity mended {} of {} on {}", format_size(bytes), name,
+                                         format_time(system_time()));
+    if (healing_.add(name, text)) log_warning(text + "; the disk may be failing");
+  };
+  // A server is not asked about parity that it has no reason to have.
+  if (!places_.empty() && first_percent_ == 0) cared_at_ = 0;
+  const auto parity = std::make_shared<ParityStore>(
+      std::move(stored), ParityStore::Options{{container_format::kFolder,
+                                               container_format::kLeafFolder, run_format::kFolder},
+                                              store_id_,
+                                              first_percent_,
+                                              note});
+  return places_.emplace_back(Guarded{parity, parity}).objects;
+}
+
+void Safeguards::set_parity(uint64_t percent) {
+  if (places_.front().parity->percent() == percent) return;
+  for (const Guarded& place : places_) place.parity->set_percent(percent);
+  put_care_off();
+}
+
+bool Safeguards::parity_needs_care() {
+  uint64_t failures = 0;
+  for (const Guarded& place : places_) failures += place.parity->failures();
+  return cared_at_.exchange(failures) != failures;
+}
+
+void Safeguards::note_healed(const std::string& name, const std::string& text) {
+  // A failing disk must not be filled with them.
+  constexpr size_t kMostNotes = 100;
+  healed_.remove(name);
+  if (const auto earlier = healed(); earlier.size() >= kMostNotes)
+    healed_.remove(earlier.begin()->first);
+  healed_.add(name, text);
+  healing_.remove(name);
+  const std::lock_guard lock(mutex_);
+  newly_healed_[name] = text;
+}
+
+std::map<std::string, std::string> Safeguards::take_newly_healed() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(newly_healed_, {});
+}
+
+Status Safeguards::replace_healing() {
+  if (places_.size() > 1) return {};
+  const std::lock_guard lock(replacing_);
+  for (const auto& note : healing()) {
+    const std::string& name = note.first;
+    const auto wrong_bytes = places_.front().parity->heal(
+        name, [&](const Readable& right) { return files_->replace(name, right); });
+    // It has got worse, which its next reader notes as damage.
+    if (wrong_bytes.failed_with(kDamaged)) {
+      log_error(wrong_bytes.error().message);
+      healing_.remove(name);
+      continue;
+    }
+    if (!wrong_bytes.failed_with(ENOENT) && TRY(wrong_bytes) > 0) log_info("replaced " + name);
+    note_healed(name, note.second);
+  }
+  return {};
+}
+
+}  // namespace packfs

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "packer/engine/storage/notes.h"
+#include "packer/engine/storage/store_directory.h"
+#include "packer/objects/local_store.h"
+#include "packer/objects/parity/parity_store.h"
+
+namespace packfs {
+
+// What lies between the engine and the objects of one store, wherever they are kept: parity, and
+// the record of what that has healed. It must outlive the stores that it gives, and their objects.
+// Thread-safe, once `around` has been called for each place.
+class Safeguards {
+ public:
+  // One place that keeps objects.
+  struct Guarded {
+    std::shared_ptr<ObjectStore> objects;  // as the engine sees them
+    std::shared_ptr<ParityStore> parity;
+  };
+
+  Safeguards(const StoreDirectory& directory, const SettingsFile& file);
+  Safeguards(const Safeguards&) = delete;
+
+  // The objects in the directory.
+  const std::shared_ptr<ObjectStore>& local() const { return places_.front().objects; }
+  // The objects of a store elsewhere.
+  std::shared_ptr<ObjectStore> around(std::shared_ptr<ObjectStore> stored);
+  const std::vector<Guarded>& places() const { return places_; }
+
+  void set_parity(uint64_t percent);
+  // Whether an object may have come to lack parity, or parity its object, since the last call.
+  bool parity_needs_care();
+  void put_care_off() { cared_at_ = UINT64_MAX; }
+
+  // The objects that readers get right only through their parity, each with a sentence.
+  std::map<std::string, std::string> healing() const { return healing_.all(); }
+  // The same for those that have been replaced since, as long as their notes are left.
+  std::map<std::string, std::string> healed() const { return healed_.all(); }
+  // Those of them that this process has replaced since the last call.
+  std::map<std::string, std::string> take_newly_healed();
+  void note_healed(const std::string& name, const std::string& text);
+  // Puts the right bytes in place of those that are healing. It needs the store's lock, and does
+  // nothing for a store elsewhere, where a name never gets other bytes.
+  Status replace_healing();
+
+ private:
+  const uint64_t store_id_;
+  const uint64_t first_percent_;
+  const std::shared_ptr<LocalStore> files_;
+  Notes healing_, healed_;
+  std::vector<Guarded> places_;
+  std::atomic<uint64_t> cared_at_ = UINT64_MAX;  // that many failures to write parity
+  std::mutex replacing_;
+  std::mutex mutex_;
+  std::map<std::string, std::string> newly_healed_;
+};
+
+}  // namespace packfs

@@ -1,0 +1,155 @@
+#include "packer/integrity/erasure/trace.h"
+
+#include "base/text.h"
+#include "index/tree/path_finder.h"
+
+namespace packfs {
+namespace {
+
+class Tracer {
+ public:
+  Tracer(const Table& table, const PathSet& paths, const Progress& progress)
+      : table_(table), paths_(paths), progress_(progress) {}
+
+  Result<Trace> run() {
+    for (const std::string& path : paths_) {
+      for (const auto& [ino, life] : TRY(inodes_ever_at(path))) {
+        trace_.found.insert(path);
+        TRY(add_tree(ino));
+      }
+    }
+    for (const Ino ino : trace_.inodes) TRY(examine(ino));
+    return std::move(trace_);
+  }
+
+ private:
+  using Stays = std::vector<std::pair<Ino, Lifetime>>;
+
+  Result<Stays> inodes_ever_at(const std::string& path) const {
+    Stays stays{{kRootIno, {}}};
+    for (const std::string_view name : split(path, '/')) {
+      for (const auto& [directory, life] : std::exchange(stays, {})) {
+        for (const Version& version : TRY(all_versions(table_, keys::name(directory, name)))) {
+          if (const Lifetime both = life.shared_with(version.life); !both.is_empty())
+            stays.emplace_back(TRY(decode_name(name, version.body())).ino, both);
+        }
+      }
+    }
+    return stays;
+  }
+
+  Status add_tree(Ino top) {
+    for (std::vector<Ino> waiting{top}; !waiting.empty();) {
+      const Ino ino = waiting.back();
+      waiting.pop_back();
+      if (ino == kUnreadableIno)
+        return fail(kDamaged, "some of the files are damaged; run 'packfs repair' first");
+      if (!trace_.inodes.insert(ino).second) continue;
+      TRY(progress_("looking through history", 0, 0));
+      const auto versions = TRY(all_versions(table_, keys::inode(ino)));
+      const bool is_directory =
+          !versions.empty() && TRY(decode_inode(ino, versions.front().body())).is_directory();
+      ++(is_directory ? trace_.directories : trace_.files);
+      if (!is_directory) continue;
+      TRY(scan_versions(
+          table_, keys::parts(ino, keys::Part::kEntry), [&](const Version& entry) -> Status {
+            waiting.push_back(
+                TRY(decode_entry(keys::parse_tree(entry.key).number(), entry.body())).ino);
+            return {};
+          }));
+    }
+    return {};
+  }
+
+  Status examine(Ino ino) {
+    const std::vector<Version> own = TRY(own_versions(table_, ino));
+    for (const Version& version : own)
+      TRY(count(TRY(extent_in_record(version.key, version.value))));
+    for (const Naming& naming : TRY(namings_of(table_, ino, own))) {
+      if (!trace_.inodes.contains(naming.link.parent)) TRY(note_paths(naming));
+    }
+    return progress_("looking through history", 0, 0);
+  }
+
+  Status count(const Extent& extent) {
+    if (!extent.sealed()) return {};
+    const Content content = TRY(load_content(table_, extent.content));
+    trace_.containers.insert(content.container);
+    const auto [unmet, is_first] =
+        unmet_references_.try_emplace(extent.content, content.references + content.past_references);
+    if (is_first) trace_.bytes += content.size;
+    trace_.shared.insert(extent.content);
+    if (--unmet->second > 0) return {};
+    trace_.shared.erase(extent.content);
+    unmet_references_.erase(unmet);
+    return {};
+  }
+
+  // A name has several paths if a directory above it has moved.
+  Status note_paths(const Naming& start) {
+    for (std::vector<Naming> waiting{start}; !waiting.empty();) {
+      const Naming below = std::move(waiting.back());
+      waiting.pop_back();
+      if (below.link.parent == kRootIno) {
+        if (find_around(paths_, below.name) != nullptr) continue;
+        if (below.life.is_live()) trace_.other_names.insert(below.name);
+        trace_.earlier_names.push_back({below.life.ended, /*listed=*/false, below.name});
+        continue;
+      }
+      // It may lie too deep for any path, but must not be erased unasked.
+      if (below.name.size() > kMaxPathBytes) {
+        if (below.life.is_live()) trace_.other_names.insert(".../" + start.name);
+        continue;
+      }
+      for (const Naming& above : *TRY(namings_of_directory(below.link.parent))) {
+        if (const Lifetime both = below.life.shared_with(above.life); !both.is_empty())
+          waiting.push_back({above.link, join_path(above.name, below.name), both});
+      }
+    }
+    return {};
+  }
+
+  Result<const std::vector<Naming>*> namings_of_directory(Ino ino) {
+    if (!directories_.contains(ino))
+      directories_[ino] = TRY(namings_of(table_, ino, TRY(all_versions(table_, keys::inode(ino)))));
+    return &directories_[ino];
+  }
+
+  const Table& table_;
+  const PathSet& paths_;
+  const Progress& progress_;
+  std::map<Ino, std::vector<Naming>> directories_;
+  std::map<ContentId, uint64_t> unmet_references_;
+  Trace trace_;
+};
+
+}  // namespace
+
+Result<Trace> trace_paths(const Table& table, const PathSet& paths, const Progress& progress) {
+  return Tracer(table, paths, progress).run();
+}
+
+// A file in a leaf has its content to itself, so only rows can share one.
+Result<std::vector<std::string>> holders_of_shared(const Table& table, const Table& rows,
+                                                   const Trace& trace) {
+  if (trace.shared.empty()) return std::vector<std::string>();
+  PathFinder paths(table);
+  PathSet holders;
+  for (const std::string_view prefix : {keys::kTree, keys::kHistory}) {
+    TRY(rows.scan(prefix, [&](std::string_view key, std::string_view value) -> Result<bool> {
+      const std::string in_tree =
+          prefix == keys::kTree ? std::string(key) : keys::parse_history(key).tree_key;
+      const Ino ino = keys::parse_tree(in_tree).ino;
+      if (trace.inodes.contains(ino) ||
+          !trace.shared.contains(TRY(extent_in_record(in_tree, value)).content))
+        return true;
+      const auto inode = TRY(Tree(table).find_inode(ino));
+      const auto path = inode && inode->links > 0 ? paths.path(inode->link) : fail(ENOENT);
+      holders.insert(path.value_or("(a deleted file in history)"));
+      return true;
+    }));
+  }
+  return std::vector(holders.begin(), holders.end());
+}
+
+}  // namespace packfs

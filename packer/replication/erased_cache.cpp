@@ -1,0 +1,23 @@
+#include "packer/replication/erased_cache.h"
+
+#include "index/tree/commit_records.h"
+#include "packer/objects/cache_directory.h"
+
+namespace packfs {
+
+Status empty_cache(const StoreDirectory& directory) {
+  return CacheDirectory(directory.disk(), directory.cache_path(), 0).clear();
+}
+
+Status drop_erased_from_cache(const StoreDirectory& directory, const Table& state) {
+  const CommitNumber last = TRY(load_erasure(state)).finished;
+  Disk& disk = directory.disk();
+  const std::string path = directory.cache_path() + "/erased";
+  const std::string mark = std::to_string(last);
+  if (last == 0 || !disk.exists(directory.path()) || disk.read_file(path) == mark) return {};
+  TRY(empty_cache(directory));
+  TRY(disk.make_directories(directory.cache_path()));
+  return TRY(disk.open(path, OpenMode::kReplace))->write(0, mark);
+}
+
+}  // namespace packfs

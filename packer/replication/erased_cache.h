@@ -1,0 +1,13 @@
+#pragma once
+
+#include "index/table/table.h"
+#include "packer/engine/storage/store_directory.h"
+
+namespace packfs {
+
+// Deletes all that a state directory has cached of a remote store.
+Status empty_cache(const StoreDirectory& directory);
+// Does that unless it has been done since the last erasure that `state` knows of.
+Status drop_erased_from_cache(const StoreDirectory& directory, const Table& state);
+
+}  // namespace packfs
