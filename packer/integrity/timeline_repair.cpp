@@ -29,10 +29,9 @@ class Mender {
         report_.actions.emplace_back("mended the timeline from the index");
       }
     }
-    if (const auto state = head || copy == nullptr ? nullptr : state_from_copy(*copy->state())) {
-      head = TRY(write_checkpoint_of(*state));
-      report_.actions.emplace_back("mended the timeline from the copy");
-    }
+    if (const auto state = head || copy == nullptr ? nullptr : state_from_copy(*copy->state()))
+      head = take_unless_files_are_newer(*state);
+    if (!head && !head.failed_with(kDamaged)) return fail(head.error());
     if (!head) return false;
 
     TRY(Log::create(directory_.disk(), directory_.log_path()));
@@ -53,6 +52,21 @@ class Mender {
     if (!directory_.claim_index()) return nullptr;
     const auto index = Index::open(directory_.disk(), directory_.index_path(), kRepairCacheBytes);
     return index ? with_later_commits((*index)->snapshot()) : nullptr;
+  }
+
+  Result<Head> take_unless_files_are_newer(Overlay& state) {
+    const CommitNumber last = TRY(load_head(state)).commit.number;
+    for (const auto& [name, bytes] : TRY(list_objects(store_))) {
+      if (name.generation > last) return fail(kDamaged);
+    }
+    const auto ranges = TRY(Timeline::list(store_));
+    if (ranges.empty() || std::ranges::max(ranges, {}, &run_format::Range::last).last > last) {
+      report_.losses.push_back(
+          {"", fmt::format("the store is back at commit {}: any later deletes, renames, snapshots "
+                           "and erasures are undone", last)});
+    }
+    report_.actions.emplace_back("mended the timeline from the copy");
+    return write_checkpoint_of(state);
   }
 
   // Null if the copy is ahead, or what is left of the timeline shows that it has gone its own way.

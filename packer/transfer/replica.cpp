@@ -50,7 +50,10 @@ class LocalReplica final : public Replica {
     return needless;
   }
 
-  Status drop_erased() override { return directory_.clear_index(); }
+  Status drop_erased() override {
+    TRY(safeguards_.places().back().parity->take_stock());
+    return directory_.clear_index();
+  }
   Status release() override { return safeguards_.replace_healing(); }
 
  private:
@@ -92,7 +95,10 @@ class RemoteReplica final : public Replica {
     return needless;
   }
 
-  Status drop_erased() override { return empty_cache(*state_); }
+  Status drop_erased() override {
+    TRY(safeguards_->places().back().parity->take_stock());
+    return empty_cache(*state_);
+  }
   Status confirm() override { return remote_->confirm(record_); }
   Status release() override { return takes_over_ ? Status() : remote_->release(record_); }
 

@@ -95,12 +95,13 @@ def test_a_mount_finishes_it_after_a_kill(volume):
 
 
 def test_a_remote_store_and_its_readers_keep_no_byte_of_it(server, reach, host, place, work):
-    writer = host("writer", url := reach(server))
+    write_files(work / "source", {SECRET: b"imported"})
+    packfs("import", work / "source", url := reach(server))
+    writer = host("writer", url)
     plant(writer)
     writer.flush()
     follower = host("follower", url, "follow=1s")
     assert MARKER in (follower.root / SECRET).read_text()
-    assert MARKER in packfs("cat", url, SECRET).stdout
     caches = follower.state, work / "xdg"
     writer.umount()
     assert MARKER in packfs("cat", url, SECRET).stdout

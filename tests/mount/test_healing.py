@@ -59,7 +59,7 @@ def test_a_mount_heals_every_object_and_says_so(imported, capfd):
     assert {path: path.read_bytes() for path in objects} == objects
     healed = {each["object"] for each in status(imported.root)["healed"] if each["replaced"]}
     assert healed == {str(path.relative_to(imported.store)) for path in objects}
-    assert scrape(port)["packfs_healed_objects"] == len(objects)
+    assert scrape(port)["healed_objects"] == len(objects)
     assert f"of containers/{container.name}" in capfd.readouterr().err
 
 
@@ -94,7 +94,7 @@ def test_healthy_reads_never_open_parity(imported, work):
 def test_beyond_parity_only_the_files_that_were_hit_fail(harmed):
     failed = unreadable(harmed.mount(), FILES)
     report = packfs("check", harmed.root, "--data", "--json", status=1).stdout
-    assert {each["path"] for each in json.loads(report)["damage"]} - {""} == failed
+    assert {each.get("path") for each in json.loads(report)["damage"]} - {None} == failed
 
 
 def test_damaged_parity_harms_nothing_and_is_written_anew(imported):

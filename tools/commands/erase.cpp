@@ -12,9 +12,11 @@ namespace {
 using Lines = std::vector<std::string>;
 
 Lines beyond_reach(const Volume& volume, const ErasureReceipt& receipt) {
-  Lines lines = receipt.unsearched;
+  Lines lines = receipt.damaged;
+  lines.insert(lines.end(), receipt.unsearched.begin(), receipt.unsearched.end());
   lines.emplace_back(
-      "copies of the store, until 'packfs copy' runs again, and all else that was copied out");
+      "copies of the store, until 'packfs copy' runs again, and what repair has set aside in them");
+  lines.emplace_back("all else that was copied or exported");
   if (volume.url().starts_with("s3")) {
     lines.emplace_back("old versions of objects, if the bucket keeps versions or is replicated");
   } else if (!volume.url().empty()) {
@@ -68,8 +70,8 @@ Result<int> print_receipt(Session& session, const PathSet& paths, const ErasureR
       "{} {} files ({} in all versions), {} directories and {} events of the feed\n{} {} "
       "containers",
       dry_run ? "would erase" : "erased", receipt.files, format_size(receipt.bytes),
-      receipt.directories, receipt.feed_events, dry_run ? "would rewrite" : "rewrote",
-      receipt.rewritten_containers);
+      receipt.directories, receipt.feed_events,
+      dry_run ? "would rewrite or delete" : "rewrote or deleted", receipt.rewritten_containers);
   if (receipt.doubtful_containers > 0)
     text +=
         fmt::format(", {} of them for dead bytes of unknown origin", receipt.doubtful_containers);
@@ -77,9 +79,9 @@ Result<int> print_receipt(Session& session, const PathSet& paths, const ErasureR
           section("snapshots that had them", receipt.snapshots) +
           section("set aside earlier, and deleted or rewritten with them", receipt.set_aside) +
           section("checked", checked) +
-          section("other files that keep the same bytes", receipt.same_bytes) +
+          section("other files that keep their bytes", receipt.same_bytes) +
           section("beyond reach", beyond);
-  return report(session, json, text);
+  return report(session, json.flag("complete", receipt.damaged.empty()), text, receipt.damaged.empty() ? 0 : 1);
 }
 
 Result<int> run_erase(Session& session) {
@@ -99,7 +101,7 @@ Result<int> run_erase(Session& session) {
   // The writer may have a state directory of its own, beside the one that readers use.
   if (const std::string& url = session.volume.url(); !url.empty()) {
     if (const auto readers = default_state_directory(url))
-      TRY(empty_cache({system_disk(), *readers}));
+      TRY(drop_erased_from_cache({system_disk(), *readers}, *session.volume.state()));
   }
   return print_receipt(session, paths, receipt);
 }

@@ -28,7 +28,8 @@ Result<OpenDonor> open_donor(const Arguments& arguments) {
   const std::string other = TRY(store_of(arguments.get(kFrom.name)));
   if (other == TRY(store_of(arguments.get(kTarget.name))))
     return fail(kWrongUsage, "--from names the damaged store itself");
-  if (is_url(other) || StoreDirectory(system_disk(), other).is_store()) {
+  if (is_url(other) ||
+      (system_disk().list(other) && StoreDirectory(system_disk(), other).is_store())) {
     donor.store = TRY(open_reader(other, {.committed_only = true}));
     return donor;
   }

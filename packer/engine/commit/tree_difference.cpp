@@ -128,7 +128,10 @@ class Difference {
   }
 
   Status inode_edited(Ino ino) {
-    const Inode after = TRY(new_.tree.inode(ino));
+    // It may have been erased while its commit's feed was deferred.
+    const auto found = TRY(new_.tree.find_inode(ino));
+    if (!found) return {};
+    const Inode& after = *found;
     for (const Link link : TRY(new_.tree.links(after))) {
       const auto path = TRY(new_.path_of(link));
       TRY(listener_.count(path ? path->size() : 0));

@@ -9,6 +9,7 @@
 #include "packer/integrity/erasure/quarantine.h"
 #include "packer/integrity/erasure/trace.h"
 #include "packer/integrity/erasure/wiping.h"
+#include "packer/replication/erased_cache.h"
 #include "packer/upkeep/repack.h"
 
 namespace packfs {
@@ -25,9 +26,24 @@ std::string some_of(const PathSet& paths) {
   return text;
 }
 
+std::vector<ErasedName> names_in(const Trace& trace, const PathSet& paths, CommitNumber commit) {
+  std::vector<ErasedName> names = trace.earlier_names;
+  for (const std::string& path : paths) names.push_back({commit, /*listed=*/true, path});
+  return names;
+}
+
+// A snapshot may hold an old version under a name that only the feed still links to its path.
+Result<std::vector<Stay>> stays_in_feed(const State& state, const PathSet& paths,
+                                        const Progress& progress) {
+  if (TRY(protected_commits(state)).empty()) return std::vector<Stay>();
+  SoughtPaths unused;
+  return TRY(search_feed(state, names_in({}, paths, state.commit()), unused, progress)).earlier;
+}
+
 Result<Trace> trace_unless_named_elsewhere(const Table& table, const PathSet& paths,
+                                           std::span<const Stay> earlier,
                                            const Progress& progress) {
-  Trace trace = TRY(trace_paths(table, paths, progress));
+  Trace trace = TRY(trace_paths(table, paths, earlier, progress));
   if (trace.other_names.empty()) return trace;
   return fail(EMLINK,
               "nothing was erased, since the same files also have these names, as hard links or "
@@ -39,12 +55,7 @@ void note_trace(const Trace& trace, ErasureReceipt& receipt) {
   receipt.files = trace.files;
   receipt.directories = trace.directories;
   receipt.bytes = trace.bytes;
-}
-
-std::vector<ErasedName> names_in(const Trace& trace, const PathSet& paths, CommitNumber commit) {
-  std::vector<ErasedName> names = trace.earlier_names;
-  for (const std::string& path : paths) names.push_back({commit, /*listed=*/true, path});
-  return names;
+  receipt.snapshots.assign(trace.snapshots.begin(), trace.snapshots.end());
 }
 
 Erasure joined(Erasure erasure, const Trace& trace, CommitNumber commit) {
@@ -75,9 +86,18 @@ Result<Findings> search(Volume& volume, const Erasure& erasure,
   receipt.feed_events = found.feed.events;
   receipt.searched_containers = found.containers.searched;
   receipt.rewritten_containers = found.containers.holding.size();
+  // One that held nothing else has gone with them.
+  for (const ContainerId id : erasure.containers)
+    receipt.rewritten_containers += TRY(volume.state()->get(container_key(id))).empty() ? 1 : 0;
   receipt.doubtful_containers = found.containers.doubtful;
-  receipt.unsearched = found.containers.unreadable;
+  receipt.damaged = found.containers.unreadable;
+  std::ranges::copy(found.feed.renamed_away, back_inserter(receipt.same_bytes));
   return found;
+}
+
+void note_quarantine(const SiftedQuarantine& sifted, ErasureReceipt& receipt) {
+  receipt.set_aside = sifted.changed;
+  std::ranges::copy(sifted.doubts, back_inserter(receipt.unsearched));
 }
 
 Status note_work_under_way(Volume& volume, ErasureReceipt& receipt) {
@@ -95,15 +115,16 @@ class Eraser {
   Eraser(WritableVolume& volume, const Progress& progress) : volume_(volume), progress_(progress) {}
 
   Status begin(const PathSet& paths) {
+    TRY(complete_feed(volume_.committed(), volume_.committer(), progress_));
+    const std::vector<Stay> earlier = TRY(stays_in_feed(*volume_.state(), paths, progress_));
     Trace trace;
     TRY(volume_.bulk_editor().commit_in_steps(
         in_format_of(volume_, CommitKind::kErase), volume_.directory(),
         [&](const BulkEditor::Step& step) -> Status {
           const State::Pointer sealed = volume_.state();
-          trace = TRY(trace_unless_named_elsewhere(*sealed, paths, progress_));
+          trace = TRY(trace_unless_named_elsewhere(*sealed, paths, earlier, progress_));
           TRY(remove_for_good(*sealed, paths, step, progress_));
-          receipt.snapshots =
-              TRY(forget_inodes(volume_.bulk_editor(), step, trace.inodes, progress_));
+          TRY(forget_inodes(volume_.bulk_editor(), step, trace.inodes, progress_));
           return step([](Overlay&, Time) { return Status(); },
                       [&](CommitBuilder& commit) { return record(commit, trace, paths); });
         }));
@@ -117,9 +138,10 @@ class Eraser {
     Erasure erasure = TRY(load_erasure(*volume_.state()));
     if (erasure.stage == Erasure::Stage::kFinished) return {};
     if (erasure.stage == Erasure::Stage::kSearching) TRY(remove_by_name(erasure));
-    std::ranges::move(TRY(wipe_needless(volume_, progress_)), back_inserter(receipt.unsearched));
+    std::ranges::move(TRY(wipe_needless(volume_, progress_)), back_inserter(receipt.damaged));
     TRY(note_work_under_way(volume_, receipt));
     TRY(move_on({erasure.commit, Erasure::Stage::kFinished, erasure.commit}, [](Overlay&) {}));
+    if (!volume_.url().empty()) TRY(drop_erased_from_cache(volume_.directory(), *volume_.state()));
     return volume_.replication().flush(progress_);
   }
 
@@ -153,7 +175,7 @@ class Eraser {
     const auto names = TRY(recorded_names(*volume_.state()));
     Findings found = TRY(search(volume_, erasure, names, progress_, receipt));
     for (const Container& container : found.containers.holding) TRY(rewrite(container));
-    receipt.set_aside = TRY(sift_quarantine(volume_, found.sought, /*dry_run=*/false, progress_));
+    note_quarantine(TRY(sift_quarantine(volume_, found.sought, /*dry_run=*/false, progress_)), receipt);
     return move_on({erasure.commit, Erasure::Stage::kWiping, erasure.finished},
                    [&](Overlay& commit) {
                      for (auto& [key, block] : found.feed.blocks) commit.put(key, block);
@@ -165,11 +187,10 @@ class Eraser {
     RepackReport report;
     TRY(move_contents_out({volume_, progress_, report}, container));
     if (TRY(volume_.state()->get(container_key(container.id))).empty()) return {};
-    return fail(
-        kDamaged,
-        "the erasure is unfinished: {} holds erased bytes beside damaged ones of other files; "
-        "mend those with 'packfs repair --from', or erase them too",
-        container_format::object_name(container));
+    receipt.damaged.push_back(fmt::format(
+        "{} cannot go while other files in it are damaged; mend or erase those, and erase again",
+        container_format::object_name(container)));
+    return {};
   }
 
   WritableVolume& volume_;
@@ -183,7 +204,7 @@ Status check_paths_are_known(Volume& volume, const PathSet& paths, const Progres
   for (const std::string& path : paths) {
     if (Tree(*state).resolve(path).failed_with(ENOENT)) absent.insert(path);
   }
-  if (TRY(trace_paths(*state, absent, progress)).found != absent)
+  if (TRY(trace_paths(*state, absent, {}, progress)).found != absent)
     TRY(preview_erasure(volume, paths, /*ignore_missing=*/false, progress));
   return {};
 }
@@ -195,13 +216,14 @@ Result<ErasureReceipt> preview_erasure(Volume& volume, const PathSet& paths, boo
   const View view = volume.reader().view();
   const State::Pointer state = volume.state();
   const CommitNumber next = state->commit() + 1;
-  const Trace trace = TRY(trace_unless_named_elsewhere(*view.table(), paths, progress));
+  const std::vector<Stay> earlier = TRY(stays_in_feed(*state, paths, progress));
+  const Trace trace = TRY(trace_unless_named_elsewhere(*view.table(), paths, earlier, progress));
   ErasureReceipt receipt;
   note_trace(trace, receipt);
   receipt.same_bytes = TRY(holders_of_shared(*state, state->rows(), trace));
   Findings found =
       TRY(search(volume, joined({}, trace, next), names_in(trace, paths, next), progress, receipt));
-  receipt.set_aside = TRY(sift_quarantine(volume, found.sought, /*dry_run=*/true, progress));
+  note_quarantine(TRY(sift_quarantine(volume, found.sought, /*dry_run=*/true, progress)), receipt);
   TRY(note_work_under_way(volume, receipt));
 
   PathSet unknown;

@@ -32,7 +32,15 @@ class FeedSearch {
       }
     }
     for (const auto& [key, block] : blocks) TRY(sift(key, block));
-    for (const std::string& path : std::exchange(created_, {})) after_.erase(path);
+    for (const std::string& path : std::exchange(created_, {})) {
+      after_.erase(path);
+      if (const auto stay = open_stays_.extract(path))
+        findings_.earlier[stay.mapped()].life.born = commit;
+    }
+    for (const std::string& path : std::exchange(learned_, {})) {
+      open_stays_[path] = findings_.earlier.size();
+      findings_.earlier.push_back({path, {state_.head().feed_after, commit}});
+    }
     after_.merge(before_);
     before_.clear();
     deleted_directories_.clear();
@@ -52,6 +60,7 @@ class FeedSearch {
   void add_earlier(std::string_view path) {
     if (is_erased_before(path) && !after_.contains(path)) return;
     before_.emplace(path);
+    learned_.emplace(path);
     sought_.all.emplace(path);
   }
 
@@ -84,6 +93,7 @@ class FeedSearch {
     // It has gone on under another name, and history has forgotten that it was the same file.
     if (event.kind == Event::Kind::kRenamed && is_erased_before(event.from)) {
       sought_.covers(event.from);
+      findings_.renamed_away.insert(event.path);
       return Event{Event::Kind::kCreated, event.type, event.path};
     }
     return event;
@@ -143,6 +153,8 @@ class FeedSearch {
   PathSet after_;   // earlier names that lead to erased files after the commit
   PathSet before_;  // and further ones that do before it
   std::vector<std::string> created_;
+  PathSet learned_;
+  std::map<std::string, size_t> open_stays_;  // their places among the findings
   PathSet deleted_directories_;
   FeedFindings findings_;
 };

@@ -76,8 +76,6 @@ class Forgetter {
     });
   }
 
-  std::vector<std::string> changed_snapshots() const { return {changed_.begin(), changed_.end()}; }
-
  private:
   struct LostEntries {
     Tally entries, directories;
@@ -100,7 +98,6 @@ class Forgetter {
                       }));
     for (const Snapshot& snapshot : *snapshots_) {
       if (!naming.life.has(snapshot.commit)) continue;
-      changed_.insert(snapshot.name);
       const uint64_t base = snapshot.id << kSnapshotIdShift;
       editor_.note_stale(base | parent, naming.name);
       editor_.note_stale(base | parent, {});
@@ -126,7 +123,6 @@ class Forgetter {
   BulkEditor& editor_;
   const std::set<Ino>& inodes_;
   std::optional<std::vector<Snapshot>> snapshots_;
-  std::set<std::string> changed_;
   std::map<Ino, LostEntries> parents_;
   Tally files_, directories_, bytes_;
 };
@@ -142,9 +138,8 @@ Status reclaim_orphans_among(const std::set<Ino>& inodes, Overlay& tree, Time ti
 
 }  // namespace
 
-Result<std::vector<std::string>> forget_inodes(BulkEditor& editor, const BulkEditor::Step& step,
-                                               const std::set<Ino>& inodes,
-                                               const Progress& progress) {
+Status forget_inodes(BulkEditor& editor, const BulkEditor::Step& step, const std::set<Ino>& inodes,
+                     const Progress& progress) {
   constexpr size_t kKeysPerStep = 65'536;
   const BulkEditor::Edit leave_tree = [](Overlay&, Time) { return Status(); };
   TRY(step(std::bind_front(reclaim_orphans_among, std::cref(inodes)), {}));
@@ -156,8 +151,7 @@ Result<std::vector<std::string>> forget_inodes(BulkEditor& editor, const BulkEdi
       return progress("erasing history", 0, 0);
     }));
   }
-  TRY(step(leave_tree, [&](CommitBuilder& commit) { return forgetter.correct_counts(commit); }));
-  return forgetter.changed_snapshots();
+  return step(leave_tree, [&](CommitBuilder& commit) { return forgetter.correct_counts(commit); });
 }
 
 }  // namespace packfs

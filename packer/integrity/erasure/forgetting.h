@@ -5,10 +5,8 @@
 namespace packfs {
 
 // Steps of a commit that take these inodes out of every past state and snapshot, as if they had
-// never been. Earlier steps have taken their names out of the tree. Returns the names of the
-// snapshots that have changed.
-Result<std::vector<std::string>> forget_inodes(BulkEditor& editor, const BulkEditor::Step& step,
-                                               const std::set<Ino>& inodes,
-                                               const Progress& progress);
+// never been. Earlier steps have taken their names out of the tree.
+Status forget_inodes(BulkEditor& editor, const BulkEditor::Step& step, const std::set<Ino>& inodes,
+                     const Progress& progress);
 
 }  // namespace packfs

@@ -18,7 +18,7 @@ class QuarantineSifter {
         dry_run_(dry_run),
         progress_(progress) {}
 
-  Result<std::vector<std::string>> run() {
+  Result<SiftedQuarantine> run() {
     const std::string salvage(StoreDirectory::kSalvage);
     if (disk_.exists(path_of(salvage))) TRY(sift_folder(salvage));
     for (const DirectoryEntry& file :
@@ -27,9 +27,15 @@ class QuarantineSifter {
     }
     for (const std::string& list :
          {StoreDirectory::kFailures, StoreDirectory::kFailures + ".new"}) {
-      if (disk_.exists(path_of(list))) TRY(remove(list));
+      const auto file = disk_.open(path_of(list), OpenMode::kRead);
+      if (file.failed_with(ENOENT)) continue;
+      if (TRY(TRY(file)->try_lock())) {
+        TRY(remove(list));
+      } else {
+        sifted_.doubts.push_back(list + ", which a running command writes");
+      }
     }
-    return changed_;
+    return sifted_;
   }
 
  private:
@@ -40,7 +46,7 @@ class QuarantineSifter {
   }
 
   Status remove(const std::string& name) {
-    changed_.push_back(name);
+    sifted_.changed.push_back(name);
     return dry_run_ ? Status() : objects_.remove(name);
   }
 
@@ -55,6 +61,8 @@ class QuarantineSifter {
       } else {
         const auto parsed = container_format::parse_name(entry.name);
         TRY(parsed && !holds_leaves(parsed->id) ? sift_container(name) : remove(name));
+        if (parsed && parsed->generation <= volume_.state()->head().feed_after && disk_.exists(path_of(name)))
+          sifted_.doubts.push_back(name + ", under a name older than the feed; it is yours to delete");
       }
     }
     return {};
@@ -76,7 +84,7 @@ class QuarantineSifter {
     }));
     if (clean && skipped.members == 0 && !skipped.rest) return {};
     if (innocent.empty() || dry_run_) return remove(name);
-    changed_.push_back(name);
+    sifted_.changed.push_back(name);
     return rewrite(name, members, innocent);
   }
 
@@ -104,12 +112,12 @@ class QuarantineSifter {
   SoughtPaths& sought_;
   const bool dry_run_;
   const Progress& progress_;
-  std::vector<std::string> changed_;
+  SiftedQuarantine sifted_;
 };
 
 }  // namespace
 
-Result<std::vector<std::string>> sift_quarantine(Volume& volume, SoughtPaths& sought, bool dry_run,
+Result<SiftedQuarantine> sift_quarantine(Volume& volume, SoughtPaths& sought, bool dry_run,
                                                  const Progress& progress) {
   return QuarantineSifter(volume, sought, dry_run, progress).run();
 }

@@ -11,23 +11,25 @@ class Tracer {
   Tracer(const Table& table, const PathSet& paths, const Progress& progress)
       : table_(table), paths_(paths), progress_(progress) {}
 
-  Result<Trace> run() {
+  Result<Trace> run(std::span<const Stay> earlier) {
+    snapshots_ = TRY(all_records<Snapshot>(table_, keys::kSnapshots));
     for (const std::string& path : paths_) {
-      for (const auto& [ino, life] : TRY(inodes_ever_at(path))) {
+      for (const auto& [ino, life] : TRY(inodes_at({path}))) {
         trace_.found.insert(path);
         TRY(add_tree(ino));
       }
+    }
+    for (const Stay& stay : earlier) {
+      for (const auto& [ino, life] : TRY(inodes_at(stay))) TRY(add_tree(ino));
     }
     for (const Ino ino : trace_.inodes) TRY(examine(ino));
     return std::move(trace_);
   }
 
  private:
-  using Stays = std::vector<std::pair<Ino, Lifetime>>;
-
-  Result<Stays> inodes_ever_at(const std::string& path) const {
-    Stays stays{{kRootIno, {}}};
-    for (const std::string_view name : split(path, '/')) {
+  Result<std::vector<std::pair<Ino, Lifetime>>> inodes_at(const Stay& stay) const {
+    std::vector<std::pair<Ino, Lifetime>> stays{{kRootIno, stay.life}};
+    for (const std::string_view name : split(stay.path, '/')) {
       for (const auto& [directory, life] : std::exchange(stays, {})) {
         for (const Version& version : TRY(all_versions(table_, keys::name(directory, name)))) {
           if (const Lifetime both = life.shared_with(version.life); !both.is_empty())
@@ -51,6 +53,7 @@ class Tracer {
           !versions.empty() && TRY(decode_inode(ino, versions.front().body())).is_directory();
       ++(is_directory ? trace_.directories : trace_.files);
       if (!is_directory) continue;
+      traced_directories_.insert(ino);
       TRY(scan_versions(
           table_, keys::parts(ino, keys::Part::kEntry), [&](const Version& entry) -> Status {
             waiting.push_back(
@@ -65,8 +68,29 @@ class Tracer {
     const std::vector<Version> own = TRY(own_versions(table_, ino));
     for (const Version& version : own)
       TRY(count(TRY(extent_in_record(version.key, version.value))));
+    std::vector<Stay> outside;
+    CommitNumber left = 0;  // when it was last within the paths
     for (const Naming& naming : TRY(namings_of(table_, ino, own))) {
-      if (!trace_.inodes.contains(naming.link.parent)) TRY(note_paths(naming));
+      if (trace_.inodes.contains(naming.link.parent)) {
+        left = std::max(left, naming.life.ended);
+      } else {
+        for (Stay& stay : TRY(paths_of(naming))) {
+          if (find_around(paths_, stay.path) != nullptr) {
+            left = std::max(left, stay.life.ended);
+          } else {
+            outside.push_back(std::move(stay));
+          }
+        }
+      }
+      for (const Snapshot& snapshot : snapshots_) {
+        if (naming.life.has(snapshot.commit)) trace_.snapshots.insert(snapshot.name);
+      }
+    }
+    for (const Stay& stay : outside) {
+      // A directory that has moved on may have got files which were never at the paths.
+      const bool moved_on = left > 0 && stay.life.born >= left && traced_directories_.contains(ino);
+      if (stay.life.is_live() || moved_on) trace_.other_names.insert(stay.path);
+      trace_.earlier_names.push_back({stay.life.ended, /*listed=*/false, stay.path});
     }
     return progress_("looking through history", 0, 0);
   }
@@ -86,19 +110,14 @@ class Tracer {
   }
 
   // A name has several paths if a directory above it has moved.
-  Status note_paths(const Naming& start) {
+  Result<std::vector<Stay>> paths_of(const Naming& start) {
+    std::vector<Stay> stays;
     for (std::vector<Naming> waiting{start}; !waiting.empty();) {
       const Naming below = std::move(waiting.back());
       waiting.pop_back();
-      if (below.link.parent == kRootIno) {
-        if (find_around(paths_, below.name) != nullptr) continue;
-        if (below.life.is_live()) trace_.other_names.insert(below.name);
-        trace_.earlier_names.push_back({below.life.ended, /*listed=*/false, below.name});
-        continue;
-      }
       // It may lie too deep for any path, but must not be erased unasked.
-      if (below.name.size() > kMaxPathBytes) {
-        if (below.life.is_live()) trace_.other_names.insert(".../" + start.name);
+      if (below.link.parent == kRootIno || below.name.size() > kMaxPathBytes) {
+        stays.push_back({below.link.parent == kRootIno ? below.name : ".../" + start.name, below.life});
         continue;
       }
       for (const Naming& above : *TRY(namings_of_directory(below.link.parent))) {
@@ -106,7 +125,7 @@ class Tracer {
           waiting.push_back({above.link, join_path(above.name, below.name), both});
       }
     }
-    return {};
+    return stays;
   }
 
   Result<const std::vector<Naming>*> namings_of_directory(Ino ino) {
@@ -118,6 +137,8 @@ class Tracer {
   const Table& table_;
   const PathSet& paths_;
   const Progress& progress_;
+  std::vector<Snapshot> snapshots_;
+  std::set<Ino> traced_directories_;
   std::map<Ino, std::vector<Naming>> directories_;
   std::map<ContentId, uint64_t> unmet_references_;
   Trace trace_;
@@ -125,8 +146,9 @@ class Tracer {
 
 }  // namespace
 
-Result<Trace> trace_paths(const Table& table, const PathSet& paths, const Progress& progress) {
-  return Tracer(table, paths, progress).run();
+Result<Trace> trace_paths(const Table& table, const PathSet& paths, std::span<const Stay> earlier,
+                          const Progress& progress) {
+  return Tracer(table, paths, progress).run(earlier);
 }
 
 // A file in a leaf has its content to itself, so only rows can share one.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "index/tree/commit_records.h"
 #include "packer/integrity/erasure/erased_names.h"
@@ -12,8 +13,9 @@ namespace packfs {
 struct Trace {
   std::set<Ino> inodes;  // each that was ever at one of the paths, or in one of those directories
   PathSet found;         // the paths that have any
-  PathSet other_names;   // that those have now, outside the paths
+  PathSet other_names;   // outside the paths: those that they have now, and a directory's later ones
   std::vector<ErasedName> earlier_names;
+  std::set<std::string> snapshots;   // that have any
   std::set<ContainerId> containers;  // that hold their bytes
   std::set<ContentId> shared;        // contents of theirs that other files have too
 
@@ -22,7 +24,9 @@ struct Trace {
   uint64_t bytes = 0;  // of all versions
 };
 
-Result<Trace> trace_paths(const Table& table, const PathSet& paths, const Progress& progress);
+// It takes in the files of `earlier` too.
+Result<Trace> trace_paths(const Table& table, const PathSet& paths, std::span<const Stay> earlier,
+                          const Progress& progress);
 
 // The files that keep bytes of the traced ones, as a restored copy does. A sentence stands for
 // those that only history has.

@@ -24,6 +24,12 @@ struct Lifetime {
   }
 };
 
+// A path, for as long as a file was there.
+struct Stay {
+  std::string path;
+  Lifetime life;
+};
+
 struct Version {
   std::string key;    // in the tree
   std::string value;  // with its birth

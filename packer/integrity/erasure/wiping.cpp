@@ -85,7 +85,14 @@ Status drop_old_leaves(WritableVolume& volume, const Progress& progress,
 
 Status tidy_until(WritableVolume& volume, const Progress& progress,
                   const std::function<bool()>& done) {
-  while (TRY(volume.tidy(progress)), !done()) {
+  // A reader may itself be waiting for the maintenance lock.
+  constexpr int kMostTries = 1000;
+  for (int tries = 0; TRY(volume.tidy(progress)), !done(); ++tries) {
+    if (tries == kMostTries) {
+      return fail(EBUSY,
+                  "the erasure is unfinished, as other commands still read the old state; the mount "
+                  "finishes it after them, and 'packfs status' tells when");
+    }
     TRY(progress("waiting for readers of the old state", 0, 0));
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
@@ -110,7 +117,11 @@ Result<std::vector<std::string>> wipe_needless(WritableVolume& volume, const Pro
   TRY(volume.replication().purge(progress));
   for (const Safeguards::Guarded& place : volume.safeguards().places())
     TRY(place.parity->take_stock());
-  TRY(empty_cache(volume.directory()));
+  const StoreDirectory& directory = volume.directory();
+  TRY(empty_cache(directory));
+  // Nobody else needs the removal of old segments and scratch files to be durable.
+  TRY(directory.disk().sync_directory(directory.log_path()));
+  TRY(directory.disk().sync_directory(directory.path()));
   return unreadable;
 }
 

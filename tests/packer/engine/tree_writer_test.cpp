@@ -98,12 +98,9 @@ TEST_F(LoneWriter, WhatIsRefusedIsNeitherShownNorLogged) {
   writer->set_in_doubt(true);
   EXPECT_EQ(error_code(create("doubt")), EIO);
   writer->set_in_doubt(false);
-  disk.crash_after(0);
-  EXPECT_EQ(error_code(create("disk")), EIO);
-  disk.kill();
+  disk.set_capacity(0);
+  EXPECT_EQ(error_code(create("disk")), ENOSPC);
   EXPECT_EQ(must(live->view().tree().totals()).files, 1U);
-  committed =
-      must(CommittedState::open(directory, objects, committed->state()->head().store_id, kMiB));
   EXPECT_EQ(recovered().backlog.transactions().size(), 1U);
 }
 

@@ -126,7 +126,7 @@ TEST_F(Healing, TheSettingsSurviveDamageButNotAMistake) {
   };
   for (size_t at = right.find("format"); at + 1 < right.size(); ++at) {
     std::string flipped = right;
-    flipped[at] ^= 0x10;
+    flipped[at] ^= 0x40;
     EXPECT_EQ(must(open_with(flipped)), right) << flipped;
     EXPECT_EQ(must(open_with(right.substr(0, at))), right) << at;
   }
@@ -178,7 +178,19 @@ class Donors : public Healing {
 TEST_F(Donors, ACopyBringsBackEveryObject) {
   for (const char* folder : {"containers", "leaves", "timeline", "index"})
     store.delete_folder(folder);
-  expect_all_back(repair_from_copy());
+  RepairReport report = repair_from_copy();
+  ASSERT_EQ(report.losses.size(), 1U);
+  EXPECT_TRUE(std::exchange(report.losses, {})[0].cause.starts_with("the store is back at commit"));
+  expect_all_back(report);
+}
+
+TEST_F(Donors, ACopyThatLacksNewerFilesDoesNotReplaceTheTimeline) {
+  must(store.open());
+  must(store.put("newer", "than the copy"));
+  must(store.volume->close());
+  for (const char* folder : {"timeline", "index"}) store.delete_folder(folder);
+  repair_from_copy();
+  EXPECT_EQ(must(store.get("newer")), "than the copy");
 }
 
 TEST_F(Donors, ACopyHelpsThoughItIsDamagedElsewhere) {

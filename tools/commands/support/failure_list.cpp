@@ -1,6 +1,7 @@
 #include "tools/commands/support/failure_list.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include <cstdio>
 
@@ -54,6 +55,7 @@ Status FailureList::list(const std::string& path, const std::string& cause) {
   if (count_++ == 0) {
     file_ = Descriptor(open(unfinished(path_).c_str(),
                             O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
+    if (file_) flock(file_.get(), LOCK_EX | LOCK_NB);  // so that an erasure leaves it
     // A store on read-only media can be verified all the same.
     if (!file_ && named_) return fail_errno("write", path_);
   }

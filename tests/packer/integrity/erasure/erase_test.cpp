@@ -183,6 +183,40 @@ TEST_F(Erasing, ChangesNothingForAnotherNameOrAnUnknownPath) {
   EXPECT_EQ(files_holding(*store.disk, kMarker), Paths());
 }
 
+TEST_F(Erasing, SparesWhatADirectoryGotUnderALaterName) {
+  start("1h");
+  must(store.put("staging/a", "1"));
+  seal();
+  rename("staging", "archive");
+  must(store.put("archive/b", "2"));
+  must(create_snapshot(*store.volume, "kept"));
+  must(remove_paths(*store.volume, {"archive"}, /*ignore_missing=*/false, no_progress));
+  EXPECT_TRUE(erase({"staging"}).error().message.ends_with("\n  archive"));
+}
+
+TEST_F(Erasing, NamesAFileThatOnlyTheFeedLinksToThePath) {
+  start("0");
+  must(store.put("secret", "1"));
+  seal();
+  rename("secret", "backup");
+  must(store.put("secret", "2"));
+  EXPECT_EQ(must(erase({"secret"})).same_bytes, Paths{"backup"});
+}
+
+TEST_F(Erasing, GoesOnPastAContainerThatCannotBeEmptied) {
+  start("1h");
+  must(store.volume->configure("parity", "0"));
+  must(store.put(noise_files("a/", 8, 2500)));
+  must(store.put("a/" + kMarker, kMarker));
+  seal();
+  const std::string container = store.stored("containers").front();
+  store.disk->flip_bit(container, 800);
+  EXPECT_EQ(must(erase({"a/" + kMarker})).damaged.size(), 1U);
+  EXPECT_EQ(files_holding(*store.disk, kMarker), Paths{container});
+  EXPECT_EQ(must(erase({"a/000"})).damaged, Paths());
+  EXPECT_EQ(files_holding(*store.disk, kMarker), Paths());
+}
+
 TEST_F(Erasing, NamesARestoredCopyAndLeavesIt) {
   start("1h");
   must(store.put(kMarker, "the same bytes"));
@@ -278,9 +312,14 @@ TEST(ErasingAtRandom, LeavesAllOtherHistoryAsItWas) {
         return each.first.first == now && doomed.contains(each.second.first) &&
                !is_within(each.first.second, top);
       });
+      const bool a_directory_has_moved = std::ranges::any_of(expected, [&](auto& each) {
+        return doomed.contains(each.second.first) && !is_within(each.first.second, top) &&
+               must(must(store.volume->reader().view_at(each.first.first)).tree().inode(each.second.first)).is_directory();
+      });
       const auto receipt = erase_paths(*store.volume, {top}, false, no_progress);
-      ASSERT_EQ(error_code(receipt), blocked ? EMLINK : 0) << succeeded(receipt).message();
-      if (blocked) continue;
+      if (receipt.failed_with(EMLINK) && (blocked || a_directory_has_moved)) continue;
+      ASSERT_FALSE(blocked);
+      ASSERT_OK(receipt);
       ++erased;
       std::erase_if(commits,
                     [&](CommitNumber each) { return !store.state()->check_retains(each); });
