@@ -6,6 +6,7 @@
 #include <leveldb/write_batch.h>
 
 #include "base/text.h"
+#include "index/leveldb/encrypted_env.h"
 #include "index/leveldb/level_env.h"
 #include "index/tree/keys.h"
 
@@ -108,10 +109,12 @@ Index::Index() : level_(std::make_unique<Level>()) {}
 Index::~Index() = default;
 
 Result<std::shared_ptr<Index>> Index::open(Disk& disk, const std::string& directory,
-                                           uint64_t cache_bytes) {
+                                           uint64_t cache_bytes,
+                                           std::shared_ptr<const RecordCipher> cipher) {
   const std::shared_ptr<Index> index(new Index);
   Level& level = *index->level_;
   level.env = make_level_env(disk);
+  if (cipher) level.env = make_encrypted_env(std::move(level.env), std::move(cipher));
   level.cache.reset(leveldb::NewLRUCache(cache_bytes));
   level.filter.reset(leveldb::NewBloomFilterPolicy(kBloomBitsPerKey));
 

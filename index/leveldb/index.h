@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/crypto/record_cipher.h"
 #include "base/disk.h"
 #include "index/table/table.h"
 
@@ -9,9 +10,11 @@ namespace packfs {
 // no head record. After any failure, write no more and open it anew. Thread-safe, with one writer.
 class Index : public std::enable_shared_from_this<Index> {
  public:
-  // Creates an empty index if there is none. Fails with kDamaged if its files are bad.
+  // Creates an empty index if there is none. Fails with kDamaged if its files are bad. With a
+  // cipher, its files are encrypted.
   static Result<std::shared_ptr<Index>> open(Disk& disk, const std::string& directory,
-                                             uint64_t cache_bytes);
+                                             uint64_t cache_bytes,
+                                             std::shared_ptr<const RecordCipher> cipher = nullptr);
   ~Index();
 
   // The present state, unchanged by later writes. It keeps the index open.

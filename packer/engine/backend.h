@@ -29,6 +29,8 @@ class Backend {
   const StoreDirectory& directory() const { return directory_; }
   // Empty for a local store.
   const std::string& url() const { return url_; }
+  // As people know it.
+  const std::string& name() const { return url_.empty() ? directory_.path() : url_; }
   StorePlace place() const { return url_.empty() ? StorePlace::kLocal : StorePlace::kRemote; }
   // If not, the directory is only a cache, and may be missing.
   virtual bool has_log() const { return true; }

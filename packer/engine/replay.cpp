@@ -54,13 +54,13 @@ Replayed::Replayed(State::Pointer base)
       extent{.end = state->head().log_position} {}
 
 Result<Replayed> replay_log(const StoreDirectory& directory, const State::Pointer& state,
-                            OpenMode mode, bool skip_damage) {
+                            OpenMode mode, bool skip_damage, const StoreKey::Pointer& key) {
   const uint64_t store_id = state->head().store_id;
   const uint64_t from = state->head().log_position;
   const uint64_t mark = TRY(read_log_mark(directory.disk(), directory.log_path(), store_id));
   Replayed replayed(state);
-  replayed.log = std::make_shared<LogReader>(
-      TRY(LogReader::open(directory.disk(), directory.log_path(), store_id, from, mode)));
+  replayed.log = std::make_shared<LogReader>(TRY(LogReader::open(
+      directory.disk(), directory.log_path(), {store_id, cipher_for(key, "log")}, from, mode)));
   uint64_t skipped_bytes = 0;
   const auto visit = [&](uint64_t position, const log_format::RecordHead& head) -> Status {
     const Status applied = replayed.backlog.replay({position, head.changes}, replayed.tree);

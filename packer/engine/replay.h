@@ -48,6 +48,7 @@ struct Replayed {
 
 // Writes nothing. Damage fails with kDamaged, unless `skip_damage`.
 Result<Replayed> replay_log(const StoreDirectory& directory, const State::Pointer& state,
-                            OpenMode mode, bool skip_damage);
+                            OpenMode mode, bool skip_damage,
+                            const StoreKey::Pointer& key = nullptr);
 
 }  // namespace packfs

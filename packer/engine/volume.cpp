@@ -2,24 +2,16 @@
 
 namespace packfs {
 
-Result<Volume::Loaded> Volume::Loaded::read_settings(std::unique_ptr<Backend> backend,
-                                                     const Overrides& overrides) {
-  auto file = parse_settings_file(TRY(backend->settings_text()), backend->place());
-  if (!file) {
-    return fail(file.error().code, "{}: {}",
-                backend->has_log() ? backend->directory().settings_path()
-                                   : "the settings of " + backend->url(),
-                file.error().message);
-  }
-  file->settings = TRY(with_overrides(file->settings, overrides));
-  auto safeguards = std::make_unique<Safeguards>(backend->directory(), *file);
-  auto objects = backend->open_objects(file->settings, *safeguards);
-  return Loaded{std::move(safeguards), std::move(backend), std::move(*file), std::move(objects)};
+Result<Volume::Loaded> Volume::Loaded::unlocked(std::unique_ptr<Backend> backend,
+                                                const VolumeOptions& options) {
+  Loaded loaded{TRY(GuardedStore::open(std::move(backend), options.overrides))};
+  TRY(loaded.unlock(*options.keys));
+  return loaded;
 }
 
 Status Volume::Loaded::open_timeline() {
   committed = TRY(CommittedState::open(backend->directory(), *objects, file.store_id,
-                                       file.settings.cache_bytes / 4));
+                                       file.settings.cache_bytes / 4, safeguards->key()));
   return backend->attach(*committed);
 }
 
@@ -37,14 +29,15 @@ Volume::Volume(Loaded loaded, const Replayed& replayed, Clock clock, TreeReader:
 
 Result<std::unique_ptr<Volume>> Volume::open(std::unique_ptr<Backend> backend,
                                              const VolumeOptions& options) {
-  Loaded loaded = TRY(Loaded::read_settings(std::move(backend), options.overrides));
+  Loaded loaded = TRY(Loaded::unlocked(std::move(backend), options));
   const bool has_log = loaded.backend->has_log();
   const auto recover = [&]() -> Result<Replayed> {
     TRY(loaded.open_timeline());
     const State::Pointer state = loaded.committed->state();
     if (has_log) TRY(loaded.committed->leaf_reader().hold_objects(*state));
     if (!has_log || options.committed_only) return Replayed(state);
-    return replay_log(loaded.backend->directory(), state, OpenMode::kRead, options.skip_log_damage);
+    return replay_log(loaded.backend->directory(), state, OpenMode::kRead, options.skip_log_damage,
+                      loaded.safeguards->key());
   };
   const Replayed replayed = TRY(despite_merging(*loaded.objects, recover));
   std::unique_ptr<Volume> volume(

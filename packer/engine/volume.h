@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "packer/engine/backend.h"
+#include "packer/engine/guarded_store.h"
 #include "packer/engine/health.h"
 #include "packer/engine/live_settings.h"
 #include "packer/engine/tree_reader.h"
@@ -15,11 +15,13 @@ struct VolumeOptions {
   Disk* disk = &system_disk();
   Clock clock = system_time;
   Overrides overrides;
+  Keyring* keys = &process_keyring();
   // For a reader: leave out what is only in the log.
   bool committed_only = false;
   // For a writer.
   bool create = false;
-  bool skip_log_damage = false;  // as repair does
+  const NewKey* new_key = nullptr;  // encrypts a store that is created
+  bool skip_log_damage = false;     // as repair does
   std::string holder = "packfs";
   // For a writer whose mount may outlive it. The first replaces the taking of the store's lock. The
   // second is called once the log is recovered, before anything is added to it.
@@ -60,15 +62,10 @@ class Volume {
 
  protected:
   // What is read from the store before the parts can be made.
-  struct Loaded {
-    std::unique_ptr<Safeguards> safeguards;
-    std::unique_ptr<Backend> backend;
-    SettingsFile file;
-    std::shared_ptr<ObjectStore> objects;
+  struct Loaded : GuardedStore {
     std::unique_ptr<CommittedState> committed;
 
-    static Result<Loaded> read_settings(std::unique_ptr<Backend> backend,
-                                        const Overrides& overrides);
+    static Result<Loaded> unlocked(std::unique_ptr<Backend> backend, const VolumeOptions& options);
     Status open_timeline();
   };
 

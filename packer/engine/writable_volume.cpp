@@ -31,16 +31,16 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(
   // An index of this many records is rebuilt in about a second. A larger one waits for upkeep.
   constexpr uint64_t kQuickToIndex = 1'000'000;
   const StoreDirectory directory = backend->directory();
-  Loaded loaded = TRY(Loaded::read_settings(std::move(backend), options.overrides));
+  Loaded loaded = TRY(Loaded::unlocked(std::move(backend), options));
   // This makes a killed writer's last commit durable, before the index or the log relies on it.
   TRY(loaded.objects->remove_unfinished(run_format::kFolder, any_upload));
   TRY(loaded.open_timeline());
   TRY(loaded.committed->open_index());
   const Head head = loaded.committed->state()->head();
-  Replayed replayed = TRY(
-      replay_log(directory, loaded.committed->state(), OpenMode::kUpdate, options.skip_log_damage));
-  auto log = TRY(Log::resume(directory.disk(), directory.log_path(), head.store_id, *replayed.log,
-                             head.log_position, replayed.extent));
+  Replayed replayed = TRY(replay_log(directory, loaded.committed->state(), OpenMode::kUpdate,
+                                     options.skip_log_damage, loaded.safeguards->key()));
+  auto log = TRY(Log::resume(directory.disk(), directory.log_path(), replayed.log->owner(),
+                             *replayed.log, head.log_position, replayed.extent));
   TRY(loaded.committed->find_leftovers());
   const uint64_t log_end = log->end();
 
@@ -50,7 +50,7 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(
   if (options.on_recovered) options.on_recovered(*volume, log_end);
   TRY(volume->space_.resize(volume->settings_.get(&Settings::block_bytes)));
   // None of these is needed to serve the tree, and a full disk may refuse them all.
-  log_failure(volume->mend_settings());
+  log_failure(volume->mend_small_files());
   if (volume->state()->timeline().records() < kQuickToIndex || volume->committed_->index_is_sound())
     log_failure(volume->tidy());
   log_failure(volume->committer_.reclaim_orphans());
@@ -63,8 +63,10 @@ Result<std::unique_ptr<WritableVolume>> WritableVolume::open(const std::string& 
   const StoreDirectory directory(*options.disk, path);
   // A mistyped override must not leave a new store behind.
   TRY(with_overrides({}, options.overrides));
-  if (options.create) TRY(directory.create_if_missing(options.clock()));
-  TRY(directory.read_settings());
+  if (options.create) TRY(directory.create_if_missing(options.clock(), options.new_key));
+  // Before the lock, so that a wrong key changes nothing, and a question holds nobody up.
+  Safeguards safeguards(directory, TRY(directory.read_settings()));
+  TRY(safeguards.unlock(*options.keys, path));
   StoreLock lock = TRY(options.lock(directory));
   return open(std::make_unique<Backend>(directory), std::move(lock),
               std::make_unique<Replication>(), options);
@@ -98,7 +100,8 @@ Status WritableVolume::upgrade() {
   return {};
 }
 
-Status WritableVolume::mend_settings() {
+Status WritableVolume::mend_small_files() {
+  TRY(safeguards_->tend_key_files());
   if (!TRY(settings_.mend(directory()))) return {};
   const std::string& name = StoreDirectory::kSettingsName;
   const std::string text =

@@ -37,8 +37,8 @@ class WritableVolume final : private StoreLock /* first, so it is let go last */
   Status configure(std::string_view name, std::string_view value);
   // Lets later commits use the newest format.
   Status upgrade();
-  // Writes the settings file anew from its spare, or the spare from it, if they differ.
-  Status mend_settings();
+  // Brings the settings file into step with its spare, and the key files with their parity.
+  Status mend_small_files();
   // Seals, and waits until the store has it all; else says what is pending.
   Status flush(const Progress& progress = no_progress);
   // Deletes the containers that are free to go and the notes about them, and brings back an index

@@ -40,7 +40,8 @@ std::string encode_heads(uint64_t store_id, uint64_t position, uint64_t synced,
 size_t claimed_head_bytes(std::string_view bytes) {
   if (bytes.size() < kFixedBytes || !bytes.starts_with(kMagic)) return 0;
   const uint64_t changes_bytes = Decoder(bytes.substr(kCheckedFrom)).fixed(4);
-  return changes_bytes > kMaxChangesBytes ? 0 : kFixedBytes + changes_bytes;
+  return changes_bytes > kMaxChangesBytes + RecordCipher::kAddedBytes ? 0
+                                                                      : kFixedBytes + changes_bytes;
 }
 
 Result<std::optional<RecordHead>> decode_head(uint64_t store_id, uint64_t position,
@@ -61,7 +62,7 @@ Result<std::optional<RecordHead>> decode_head(uint64_t store_id, uint64_t positi
   head.synced = in.fixed(8);
   head.data_hash = in.fixed(8);
   head.changes = in.rest();
-  if (head.data_bytes > kMaxDataBytes) return none;
+  if (head.data_bytes > kMaxDataBytes + RecordCipher::kAddedBytes) return none;
   return std::optional(std::move(head));
 }
 

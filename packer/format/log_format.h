@@ -4,10 +4,12 @@
 // the first segment ever; each segment is named by the position at which it starts.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/crypto/record_cipher.h"
 #include "base/result.h"
 
 namespace packfs::log_format {
@@ -40,6 +42,24 @@ size_t claimed_head_bytes(std::string_view bytes);
 // Nothing unless a sound head starts `bytes`. Fails if it is of a newer version.
 Result<std::optional<RecordHead>> decode_head(uint64_t store_id, uint64_t position,
                                               std::string_view bytes);
+
+// What makes a log one store's. In an encrypted store a record's changes and data are each sealed,
+// before they are given heads and checksums. Both are bound to their position, and the data
+// to its changes.
+struct Owner {
+  Owner(uint64_t id, std::shared_ptr<const RecordCipher> record_cipher = nullptr)
+      : store_id(id), cipher(std::move(record_cipher)) {}
+
+  static std::string context_of_changes(uint64_t position) {
+    return fmt::format("changes at {}", position);
+  }
+  static std::string context_of_data(uint64_t position, std::string_view sealed_changes) {
+    return fmt::format("data at {} {}", position, sealed_changes.substr(0, crypto::kNonceBytes));
+  }
+
+  uint64_t store_id;
+  std::shared_ptr<const RecordCipher> cipher;  // null unless it is encrypted
+};
 
 // The mark repeats the synced position outside the segments, so that a cut one is noticed.
 inline constexpr std::string_view kMarkName = "synced";

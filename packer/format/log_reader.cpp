@@ -11,20 +11,20 @@ namespace {
 
 using log_format::RecordHead;
 
-constexpr uint64_t kUsualHeadsBytes = 256;
+constexpr uint64_t kUsualHeadsBytes = 384;
 constexpr uint64_t kWindowBytes = 256 * kKiB;
 
 }  // namespace
 
-Result<LogReader> LogReader::open(Disk& disk, const std::string& directory, uint64_t store_id,
-                                  uint64_t from, OpenMode mode) {
+Result<LogReader> LogReader::open(Disk& disk, const std::string& directory,
+                                  const log_format::Owner& owner, uint64_t from, OpenMode mode) {
   Segments segments;
   for (const DirectoryEntry& entry : TRY(disk.list(directory))) {
     const auto start = log_format::segment_start(entry.name);
     if (start && *start >= from)
       segments[*start] = TRY(disk.open(directory + "/" + entry.name, mode));
   }
-  return LogReader(store_id, std::move(segments));
+  return LogReader(owner, std::move(segments));
 }
 
 Result<std::string> LogReader::read(uint64_t position, uint64_t count) const {
@@ -46,7 +46,7 @@ Result<std::optional<RecordHead>> LogReader::head_at(uint64_t position,
   if (known.size() < log_format::kFixedBytes) known = bytes = TRY(read(position, kUsualHeadsBytes));
   const size_t size = log_format::claimed_head_bytes(known);
   if (size > known.size()) known = bytes = TRY(read(position, size));
-  return log_format::decode_head(store_id_, position, known);
+  return log_format::decode_head(owner_.store_id, position, known);
 }
 
 Result<std::optional<LogReader::Found>> LogReader::search(uint64_t from, uint64_t until) const {
@@ -74,7 +74,8 @@ Result<std::optional<LogReader::Found>> LogReader::search(uint64_t from, uint64_
 Result<std::optional<RecordHead>> LogReader::record_at(uint64_t position,
                                                        std::string_view known) const {
   if (auto head = TRY(head_at(position, known)); head && !head->second) return head;
-  const uint64_t last = position + log_format::kFixedBytes + log_format::kMaxChangesBytes;
+  const uint64_t last =
+      position + log_format::kFixedBytes + log_format::kMaxChangesBytes + RecordCipher::kAddedBytes;
   auto copy = TRY(search(position + 1, last + 1));
   if (!copy || copy->position != position) return std::optional<RecordHead>();
   return std::optional(std::move(copy->head));
@@ -98,7 +99,21 @@ Result<std::string> LogReader::read_data(uint64_t position, uint64_t likely_byte
   const std::string known = TRY(read(position, kUsualHeadsBytes + along));
   const auto head = TRY(record_at(position, known));
   if (!head) return fail(kDamaged, "the record at position {} of the log is damaged", position);
-  return checked_data(position, *head, known);
+  auto data = checked_data(position, *head, known);
+  if (!data || !owner_.cipher) return data;
+  auto plain =
+      owner_.cipher->unseal(*data, log_format::Owner::context_of_data(position, head->changes));
+  if (plain) return std::move(*plain);
+  return fail(kDamaged, "the data at position {} of the log is not authentic", position);
+}
+
+std::optional<RecordHead> LogReader::unsealed(uint64_t position, RecordHead head) const {
+  if (!owner_.cipher) return head;
+  auto changes =
+      owner_.cipher->unseal(head.changes, log_format::Owner::context_of_changes(position));
+  if (!changes) return std::nullopt;
+  head.changes = std::move(*changes);
+  return head;
 }
 
 Result<uint64_t> LogReader::synced_by_records(uint64_t from, uint64_t until) const {
@@ -130,14 +145,16 @@ Result<LogExtent> LogReader::replay(uint64_t from, uint64_t mark, bool skip_dama
       known = {};
       continue;
     }
-    if (head) {
+    if (const auto plain = head ? unsealed(position, *head) : std::nullopt) {
       if (!data) log_error(data.error().message);
-      TRY(visit(position, *head));
+      TRY(visit(position, *plain));
       extent.synced = std::max(extent.synced, head->synced);
       extent.end += head->record_bytes();
     } else if (skip_damage) {
       const auto next = TRY(search(position + 1, until));
-      extent.end = next && next->position > position ? next->position : extent.synced;
+      extent.end = head                                ? position + head->record_bytes()
+                   : next && next->position > position ? next->position
+                                                       : extent.synced;
       extent.lost_bytes += extent.end - position;
     } else {
       return fail(kDamaged, "the log is damaged or missing at position {}, though synced up to {}",

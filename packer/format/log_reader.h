@@ -22,12 +22,12 @@ class LogReader {
   using Segments = std::map<uint64_t, std::shared_ptr<File>>;  // by start
   using Visitor = std::function<Status(uint64_t position, const log_format::RecordHead& head)>;
 
-  LogReader(uint64_t store_id, Segments segments)
-      : store_id_(store_id), segments_(std::move(segments)) {}
+  LogReader(log_format::Owner owner, Segments segments)
+      : owner_(std::move(owner)), segments_(std::move(segments)) {}
 
   // Opens the segments that start at `from` or later.
-  static Result<LogReader> open(Disk& disk, const std::string& directory, uint64_t store_id,
-                                uint64_t from, OpenMode mode);
+  static Result<LogReader> open(Disk& disk, const std::string& directory,
+                                const log_format::Owner& owner, uint64_t from, OpenMode mode);
 
   // The data of the record at `position`, checked. `likely_bytes` saves a read if it is enough.
   Result<std::string> read_data(uint64_t position, uint64_t likely_bytes) const;
@@ -38,6 +38,7 @@ class LogReader {
   Result<LogExtent> replay(uint64_t from, uint64_t mark, bool skip_damage,
                            const Visitor& visit) const;
 
+  const log_format::Owner& owner() const { return owner_; }
   const Segments& segments() const { return segments_; }
 
  private:
@@ -56,10 +57,13 @@ class LogReader {
                                                           std::string_view known) const;
   Result<std::string> checked_data(uint64_t position, const log_format::RecordHead& head,
                                    std::string_view known) const;
+  // With its plain changes. Nothing if those are not authentic.
+  std::optional<log_format::RecordHead> unsealed(uint64_t position,
+                                                 log_format::RecordHead head) const;
   Result<uint64_t> synced_by_records(uint64_t from, uint64_t until) const;
   Result<uint64_t> stored_end() const;
 
-  uint64_t store_id_;
+  log_format::Owner owner_;
   Segments segments_;
 };
 

@@ -283,7 +283,7 @@ Result<CheckReport> check(Volume& volume, bool data, const Progress& progress) {
   }
   const auto lock = TRY(writable->maintainer().take(progress));
   adopt_scrub_findings(volume);
-  log_failure(writable->mend_settings());
+  log_failure(writable->mend_small_files());
   const Status sealed = writable->committer().seal();
   TRY(writable->replication().flush(progress));
   CheckReport report = TRY(Checker(volume, data, progress).run({}));

@@ -54,6 +54,7 @@ Result<std::map<std::string, Verify>> verifiers_by_name(const State& state) {
 }
 
 Status add_missing_parity(WritableVolume& volume, const Progress& progress) {
+  TRY(volume.safeguards().tend_key_files());
   for (const Safeguards::Guarded& place : volume.safeguards().places()) {
     const std::vector<std::string> unprotected = TRY(place.parity->take_stock());
     if (unprotected.empty()) continue;

@@ -80,12 +80,14 @@ Result<std::unique_ptr<WritableVolume>> open_repairing(const std::string& path,
     if (!directory.disk().exists(directory.log_path())) {
       report.losses.push_back({"", "the log is gone, with any changes after the last commit"});
     }
+    Safeguards safeguards(directory, TRY(directory.read_settings()));
+    TRY(safeguards.unlock(*options.keys, path));
     // A state directory cannot tell what the remote store has got since the copy was made.
     Volume* const copy = lease ? nullptr : donor.store;
     if (salvage_is_unfinished(directory) ||
-        !TRY(mend_timeline(directory, copy, options.clock(), report))) {
+        !TRY(mend_timeline(directory, safeguards.key(), copy, options.clock(), report))) {
       if (lease) return beyond_repair();
-      TRY(salvage(directory, options.clock, progress, report));
+      TRY(salvage(directory, safeguards.key(), options.clock, progress, report));
     }
   }
   options.skip_log_damage = true;

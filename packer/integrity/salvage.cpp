@@ -24,8 +24,8 @@ Status remove_tree(Disk& disk, const std::string& path) {
   return disk.remove(path);
 }
 
-Status build(const StoreDirectory& old, const Clock& clock, const Progress& progress,
-             RepairReport& report) {
+Status build(const StoreDirectory& old, const StoreKey::Pointer& key, const Clock& clock,
+             const Progress& progress, RepairReport& report) {
   Disk& disk = old.disk();
   const StoreDirectory rebuilt(disk, rebuilt_path(old));
   const SettingsFile file = TRY(old.read_settings());
@@ -38,13 +38,17 @@ Status build(const StoreDirectory& old, const Clock& clock, const Progress& prog
         join_path(rebuilt.path(), ParityStore::kFolder)}) {
     TRY(disk.make_directory(path));
   }
-  TRY(rebuilt.start_timeline(file, clock()));
+  TRY(rebuilt.start_timeline(file, key, clock()));
   TRY(rebuilt.write_settings(TRY(old.settings_text())));
 
-  const auto volume = TRY(WritableVolume::open(rebuilt.path(), {.disk = &disk, .clock = clock}));
-  const Safeguards safeguards(old, file);
+  Keyring keys;
+  if (key) keys.remember(key);
+  const auto volume =
+      TRY(WritableVolume::open(rebuilt.path(), {.disk = &disk, .clock = clock, .keys = &keys}));
+  const Safeguards safeguards(old, file, key);
   TRY(salvage_containers(*safeguards.local(), *volume, progress, report));
-  if (const auto log = LogReader::open(disk, old.log_path(), file.store_id, 0, OpenMode::kRead)) {
+  if (const auto log = LogReader::open(
+          disk, old.log_path(), {file.store_id, cipher_for(key, "log")}, 0, OpenMode::kRead)) {
     TRY(salvage_log(*log, *volume, report));
   }
   const Totals totals = TRY(volume->reader().view().tree().totals());
@@ -86,12 +90,12 @@ bool salvage_is_unfinished(const StoreDirectory& directory) {
          disk.list(rebuilt_path(directory) + "/" + run_format::kFolder);
 }
 
-Status salvage(const StoreDirectory& directory, const Clock& clock, const Progress& progress,
-               RepairReport& report) {
+Status salvage(const StoreDirectory& directory, const StoreKey::Pointer& key, const Clock& clock,
+               const Progress& progress, RepairReport& report) {
   Disk& disk = directory.disk();
   if (!salvage_is_unfinished(directory)) {
     TRY(disk.remove(ready_path(directory)));
-    TRY(build(directory, clock, progress, report));
+    TRY(build(directory, key, clock, progress, report));
     const Time now = clock();
     TRY(disk.replace_file(ready_path(directory),
                           fmt::format("old-{}.{:09}", now.seconds, now.nanos)));

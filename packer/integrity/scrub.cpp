@@ -92,7 +92,7 @@ Status finish_pass(WritableVolume& volume, const ScrubRecord& pass, const Progre
                        pass.until));
     log_failure(verify_parity(volume, run));
   }
-  log_failure(volume.mend_settings());
+  log_failure(volume.mend_small_files());
   if (!volume.url().empty()) {
     const auto lock = TRY(volume.maintainer().take(progress));
     Status verdict = volume.flush(progress);

@@ -7,9 +7,9 @@ namespace packfs {
 
 Result<std::string> set_aside(ObjectStore& store, const std::string& name) {
   std::string copy = fmt::format("{}{}", StoreDirectory::kSalvage, name.substr(name.find('/')));
-  const auto object = store.open(name);
+  const auto object = store.open_uncached(name);
   if (object.failed_with(ENOENT)) return copy;
-  if (const Status copied = copy_object(*TRY(object), store, copy); !copied.failed_with(EEXIST))
+  if (const Status copied = store.copy_in(*TRY(object), copy); !copied.failed_with(EEXIST))
     TRY(copied);
   return copy;
 }

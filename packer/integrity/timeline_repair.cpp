@@ -12,9 +12,10 @@ constexpr uint64_t kRepairCacheBytes = 16 * kMiB;
 
 class Mender {
  public:
-  Mender(const StoreDirectory& directory, const SettingsFile& file, Time now, RepairReport& report)
+  Mender(const StoreDirectory& directory, const SettingsFile& file, const StoreKey::Pointer& key,
+         Time now, RepairReport& report)
       : directory_(directory),
-        safeguards_(directory, file),
+        safeguards_(directory, file, key),
         store_id_(file.store_id),
         now_(now),
         report_(report) {}
@@ -50,7 +51,8 @@ class Mender {
  private:
   std::shared_ptr<Overlay> state_from_index() {
     if (!directory_.claim_index()) return nullptr;
-    const auto index = Index::open(directory_.disk(), directory_.index_path(), kRepairCacheBytes);
+    const auto index = Index::open(directory_.disk(), directory_.index_path(), kRepairCacheBytes,
+                                   cipher_for(safeguards_.key(), "index"));
     return index ? with_later_commits((*index)->snapshot()) : nullptr;
   }
 
@@ -63,7 +65,8 @@ class Mender {
     if (ranges.empty() || std::ranges::max(ranges, {}, &run_format::Range::last).last > last) {
       report_.losses.push_back(
           {"", fmt::format("the store is back at commit {}: any later deletes, renames, snapshots "
-                           "and erasures are undone", last)});
+                           "and erasures are undone",
+                           last)});
     }
     report_.actions.emplace_back("mended the timeline from the copy");
     return write_checkpoint_of(state);
@@ -138,9 +141,9 @@ class Mender {
 
 }  // namespace
 
-Result<bool> mend_timeline(const StoreDirectory& directory, Volume* copy, Time now,
-                           RepairReport& report) {
-  return Mender(directory, TRY(directory.read_settings()), now, report).mend(copy);
+Result<bool> mend_timeline(const StoreDirectory& directory, const StoreKey::Pointer& key,
+                           Volume* copy, Time now, RepairReport& report) {
+  return Mender(directory, TRY(directory.read_settings()), key, now, report).mend(copy);
 }
 
 }  // namespace packfs

@@ -21,9 +21,9 @@ Status put_object(ObjectStore& store, const std::string& name, std::string_view 
   return upload->finish();
 }
 
-Status copy_object(const Readable& source, ObjectStore& store, const std::string& name) {
+Status ObjectStore::copy_in(const Readable& source, const std::string& name) {
   for (int tries_left = 2;; --tries_left) {
-    Status copied = upload_all(source, *TRY(store.create(name)));
+    Status copied = upload_all(source, *TRY(create(name)));
     if (!copied.failed_with(kUploadAgain)) return copied;
     if (tries_left == 0) return fail(EIO, "{}", copied.error().message);
   }

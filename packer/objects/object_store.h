@@ -34,6 +34,8 @@ class ObjectStore {
   virtual ~ObjectStore() = default;
 
   virtual Result<std::unique_ptr<Upload>> create(const std::string& name) = 0;
+  // Writes all of `source` as the object `name`. Starts anew a few times on kUploadAgain.
+  virtual Status copy_in(const Readable& source, const std::string& name);
   // Fails with ENOENT if there is no such object.
   virtual Result<std::shared_ptr<const Readable>> open(const std::string& name) = 0;
   // For checking what the store itself holds.
@@ -51,7 +53,5 @@ class ObjectStore {
 
 Status put_object(ObjectStore& store, const std::string& name, std::string_view bytes);
 Status upload_all(const Readable& source, Upload& upload);
-// Writes all of `source` as the object `name`. Starts anew a few times on kUploadAgain.
-Status copy_object(const Readable& source, ObjectStore& store, const std::string& name);
 
 }  // namespace packfs

@@ -47,9 +47,10 @@ Result<std::unique_ptr<WritableVolume>> open_remote_writer(const Location& place
   const RemoteStore remote(place.url, TRY(access.connector(place.url, stop.get_token())));
   TRY(prepare_state_directory(place.directory, place.url));
   StoreLock lock = TRY(options.lock(place.directory));
-  const WriterLease lease = TRY(acquire_lease(
-      place.directory, remote,
-      {options.create, access.take_over, options.holder, options.clock(), access.resumes}));
+  const WriterLease lease =
+      TRY(acquire_lease(place.directory, remote,
+                        {options.create, access.take_over, options.holder, options.clock(),
+                         access.resumes, options.keys, options.new_key}));
   auto backend = std::make_unique<StagedBackend>(place.directory, remote, lease);
   auto replicator = std::make_unique<Replicator>(*backend, stop);
   return WritableVolume::open(std::move(backend), std::move(lock), std::move(replicator), options);
@@ -66,6 +67,11 @@ Result<T> advising_repair(const std::string& name, Result<T> opened) {
 Result<std::unique_ptr<Volume>> open_reader(const std::string& name, const VolumeOptions& options,
                                             const RemoteAccess& access) {
   return advising_repair(name, Volume::open(TRY(reader_backend(name, options, access)), options));
+}
+
+Result<GuardedStore> open_without_key(const std::string& name, const VolumeOptions& options,
+                                      const RemoteAccess& access) {
+  return GuardedStore::open(TRY(reader_backend(name, options, access)), options.overrides);
 }
 
 Result<std::unique_ptr<WritableVolume>> open_writer(const std::string& name,

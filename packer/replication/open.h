@@ -23,5 +23,8 @@ Result<std::unique_ptr<Volume>> open_reader(const std::string& name,
 Result<std::unique_ptr<WritableVolume>> open_writer(const std::string& name,
                                                     const VolumeOptions& options,
                                                     const RemoteAccess& access = {});
+// For work on the stored bytes alone, and for trying a key. It writes nothing.
+Result<GuardedStore> open_without_key(const std::string& name, const VolumeOptions& options = {},
+                                      const RemoteAccess& access = {});
 
 }  // namespace packfs

@@ -44,6 +44,7 @@ Status DirectBackend::verify_remote_timeline(const State& state) {
 
 std::shared_ptr<ObjectStore> StagedBackend::open_objects(const Settings& settings,
                                                          Safeguards& safeguards) {
+  safeguards_ = &safeguards;
   const auto sent = safeguards.around(
       std::make_shared<RemoteObjects>(remote_, lease_.record, directory().disk(),
                                       directory().cache_path(), settings.disk_cache_bytes));

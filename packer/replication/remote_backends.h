@@ -49,6 +49,7 @@ class StagedBackend final : public Backend {
   Status verify_remote_timeline(const State& state) override;
 
   const RemoteStore& remote() const { return remote_; }
+  const Safeguards& safeguards() const { return *safeguards_; }
   StagedStore& objects() const { return *objects_; }
   // As it was when opened.
   const WriterLease& lease() const { return lease_; }
@@ -58,6 +59,7 @@ class StagedBackend final : public Backend {
   const RemoteStore remote_;
   const WriterLease lease_;
   std::atomic<CommitNumber> sent_commit_;
+  const Safeguards* safeguards_ = nullptr;
   std::shared_ptr<StagedStore> objects_;
 };
 

@@ -116,7 +116,7 @@ Status StagedStore::adopt(const Container& object) {
   const std::string name = container_format::object_name(object);
   if (was_sent(name)) return {};
   if (is_leaf_object(name)) {
-    TRY(copy_object(*TRY(remote_->open_uncached(name)), local_, name));
+    TRY(local_.copy_in(*TRY(remote_->open_uncached(name)), name));
     TRY(check_container(local_, object, /*data=*/true));
   }
   return mark_sent(object);

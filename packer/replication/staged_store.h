@@ -22,6 +22,9 @@ class StagedStore final : public ObjectStore {
   Result<std::unique_ptr<Upload>> create(const std::string& name) override {
     return local_.create(name);
   }
+  Status copy_in(const Readable& source, const std::string& name) override {
+    return local_.copy_in(source, name);
+  }
   Result<std::shared_ptr<const Readable>> open(const std::string& name) override;
   Result<std::shared_ptr<const Readable>> open_uncached(const std::string& name) override;
   Result<std::vector<DirectoryEntry>> list(const std::string& folder) override;

@@ -38,6 +38,17 @@ Status Uploader::survey(const Timeline& timeline) {
   return backend_.objects().doom_leftovers(jobs);
 }
 
+Status Uploader::send_keys() {
+  const Safeguards& safeguards = backend_.safeguards();
+  if (!safeguards.is_encrypted()) return {};
+  KeyFiles files = TRY(read_key_files(*safeguards.places().front().parity));
+  if (files == sent_keys_) return {};
+  TRY(confirm());
+  TRY(send_key_files(safeguards));
+  sent_keys_ = std::move(files);
+  return {};
+}
+
 Status Uploader::send_settings() {
   std::string settings = TRY(backend_.directory().settings_text());
   if (settings != sent_settings_)
@@ -55,7 +66,7 @@ Status Uploader::send_commits(const State& state) {
     const auto staged = backend_.objects().local().open(name);
     if (staged.failed_with(ENOENT)) continue;
     const Status there = check_container(remote, container, /*data=*/false);
-    TRY(there.failed_with(ENOENT) ? copy_object(*TRY(staged), remote, name) : there);
+    TRY(there.failed_with(ENOENT) ? remote.copy_in(*TRY(staged), name) : there);
     sent.push_back(container);
   }
   const auto needless = TRY(mirror_timeline(state.timeline(), remote, /*in_use=*/true));
@@ -89,6 +100,7 @@ Status Uploader::send(std::chrono::seconds grace, bool failed_before) {
         (behind || failed_before || steady_clock::now() - confirmed_at_ > kConfirmEvery)) {
       TRY(confirm());
     }
+    TRY(send_keys());
     // Read after the state and sent before it, they name a format that allows all its commits.
     TRY(send_settings());
     if (behind) TRY(send_commits(*state));

@@ -8,7 +8,7 @@
 
 namespace packfs {
 
-// One round of bringing a remote store up to its state directory: settings, containers, the
+// One round of bringing a remote store up to its state directory: keys, settings, containers, the
 // timeline, and then the deletion of what they have made needless. For one thread, apart from
 // is_fenced.
 class Uploader {
@@ -28,6 +28,7 @@ class Uploader {
  private:
   Status confirm();
   Status survey(const Timeline& timeline);
+  Status send_keys();
   Status send_settings();
   Status send_commits(const State& state);
 
@@ -36,6 +37,7 @@ class Uploader {
   WriterLease lease_;
   bool surveyed_ = false;
   std::vector<run_format::Range> sent_runs_;
+  KeyFiles sent_keys_;
   std::string sent_settings_;
   std::map<std::string, StagedStore::Moment> doomed_runs_;
   StagedStore::Moment confirmed_at_;

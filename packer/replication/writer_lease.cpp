@@ -41,13 +41,14 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote,
   }
   if (fresh) {
     TRY(directory.clear_state());
-    return directory.initialize(options.now);
+    return directory.initialize(options.now, options.new_key);
   }
   const SettingsFile file =
       TRY(parse_settings_file(TRY(remote.read_settings()), StorePlace::kRemote));
   Safeguards safeguards(directory, file);
   ObjectStore& store = *safeguards.around(objects);
   ObjectStore& local = *safeguards.local();
+  TRY(safeguards.unlock(*options.keys, remote.url()));
   TRY(despite_merging(store, [&]() -> Status {
     const Timeline timeline =
         TRY(Timeline::open(store, file.store_id, std::make_shared<RunCache>(0)));
@@ -57,10 +58,13 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote,
       const std::string name = container_format::object_name(object);
       // One that is missing costs only its own files.
       if (const auto sent = store.open_uncached(name); !sent.failed_with(ENOENT))
-        TRY(copy_object(*TRY(sent), local, name));
+        TRY(local.copy_in(*TRY(sent), name));
     }
     return {};
   }));
+  if (safeguards.is_encrypted())
+    TRY(write_key_files(*safeguards.places().front().parity,
+                        TRY(read_key_files(*safeguards.places().back().parity))));
   // Once more: a writer that is being taken over may have upgraded the store meanwhile.
   const std::string text = TRY(remote.read_settings());
   TRY(parse_settings_file(text));
@@ -75,6 +79,7 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
   const SettingsFile file = TRY(directory.read_settings());
   Safeguards safeguards(directory, file);
   ObjectStore& store = *safeguards.around(objects);
+  TRY(safeguards.unlock(*options.keys, remote.url()));
   const Timeline timeline =
       TRY(Timeline::open(*safeguards.local(), file.store_id, std::make_shared<RunCache>(kMiB)));
   const Head head = TRY(load_head(timeline));
@@ -86,6 +91,7 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
   }
   if (takes_over) objects->set_epoch(own.record.number);
   if (takes_over || head.commit.number == 0) {
+    TRY(send_key_files(safeguards));
     TRY(remote.write_settings(own.record, TRY(directory.settings_text()),
                               /*even_if_same=*/true));
     TRY(mirror_timeline(timeline, store, /*in_use=*/false));
@@ -97,7 +103,25 @@ Status settle_in(const StoreDirectory& directory, const RemoteStore& remote,
   return {};
 }
 
+// Before any claim, so that a wrong key changes nothing.
+Status try_key(const StoreDirectory& directory, const RemoteStore& remote, const WriterRecord& last,
+               Keyring& keys) {
+  const auto text = remote.read_settings();
+  if (text.failed_with(ENOENT)) return {};
+  Safeguards safeguards(directory, TRY(parse_settings_file(TRY(text), StorePlace::kRemote)));
+  safeguards.around(
+      std::make_shared<RemoteObjects>(remote, last, directory.disk(), directory.cache_path(), 0));
+  return safeguards.unlock(keys, remote.url());
+}
+
 }  // namespace
+
+Status send_key_files(const Safeguards& safeguards) {
+  if (!safeguards.is_encrypted()) return {};
+  const KeyFiles files = TRY(read_key_files(*safeguards.places().front().parity));
+  // A state directory that has lost them must not lock everybody out.
+  return files.empty() ? Status() : write_key_files(*safeguards.places().back().parity, files);
+}
 
 Result<std::optional<WriterLease>> WriterLease::read(const StoreDirectory& directory) {
   const auto frame = directory.disk().read_file(directory.lease_path());
@@ -181,6 +205,7 @@ Result<WriterLease> acquire_lease(const StoreDirectory& directory, const RemoteS
   }
   const bool current =
       ours && last.number == own.record.number + (released ? 1 : 0) && directory.is_store();
+  if (last.number > 0) TRY(try_key(directory, remote, last, *options.keys));
   // A claim that we make and then forget must still be known as ours.
   TRY(own.write(directory));
   own.record =

@@ -3,7 +3,7 @@
 // What ties a state directory to its remote store. But for this, and for the containers that have
 // been sent, a state directory is a local store.
 
-#include "packer/engine/storage/store_directory.h"
+#include "packer/engine/storage/safeguards.h"
 #include "packer/replication/remote_store.h"
 
 namespace packfs {
@@ -29,6 +29,9 @@ Result<std::string> default_state_directory(const std::string& url);
 // Makes it if it is missing. Refuses one that holds anything else, untouched.
 Status prepare_state_directory(const StoreDirectory& directory, const std::string& url);
 
+// Gives the remote store the key files of its state directory.
+Status send_key_files(const Safeguards& safeguards);
+
 struct LeaseOptions {
   bool create = false;
   bool take_over = false;
@@ -37,6 +40,8 @@ struct LeaseOptions {
   // For one who was the writer a moment ago, and whom callers wait for. It asks no server, and
   // learns of a take-over when it next uploads.
   bool resumes = false;
+  Keyring* keys = &process_keyring();
+  const NewKey* new_key = nullptr;  // encrypts a store that is created
 };
 
 // Becomes the remote store's one writer, and leaves the locked state directory at its last commit.

@@ -6,15 +6,10 @@
 #include "packer/engine/storage/object_listing.h"
 #include "packer/replication/mirror.h"
 #include "packer/replication/open.h"
-#include "packer/replication/remote_store.h"
 #include "packer/transfer/replica.h"
 
 namespace packfs {
 namespace {
-
-std::string copied_name(CommitNumber number, uint64_t hash) {
-  return fmt::format("{}/{:010}-{:016x}", kCopiedFolder, number, hash);
-}
 
 class Copier {
  public:
@@ -27,7 +22,7 @@ class Copier {
         progress_(progress),
         report_(report) {}
 
-  Status run(Volume& source) {
+  Status run(Volume& source, const ReplicaPlan& plan) {
     const State::Pointer state = source.committed().state();
     const auto held = TRY(containers_held(state->timeline()));
     TRY(remove_unfinished_objects(store_, {}));
@@ -41,7 +36,8 @@ class Copier {
     for (const Container& container : TRY(all_objects(*state))) {
       const std::string name = container_format::object_name(container);
       const auto known = held.find(name);
-      if (known != held.end() && known->second != container.seek_table_hash) return diverged();
+      if (known != held.end() && known->second != container.seek_table_hash)
+        return copy_has_diverged(name_);
       const auto listed = others.extract(name);
       if (!verify_ && known != held.end() && listed && listed.mapped() == container.stored_bytes)
         continue;
@@ -53,14 +49,14 @@ class Copier {
       TRY(send(source.committed().store(), container));
     }
 
-    const std::string mark = copied_name(state->commit(), state->head().commit.hash);
-    if (const Status put = put_object(store_, mark, ""); !put.failed_with(EEXIST)) TRY(put);
-    std::vector<std::string> needless =
-        TRY(destination_.commit(state->timeline(), TRY(source.backend().settings_text())));
-    for (const DirectoryEntry& object : TRY(store_.list(kCopiedFolder))) {
-      if (kCopiedFolder + "/" + object.name != mark)
-        needless.push_back(kCopiedFolder + "/" + object.name);
-    }
+    const Head& head = state->head();
+    std::vector<std::string> needless = TRY(destination_.mark(state->commit(), head.commit.hash));
+    const auto send_runs = [&](bool in_use) {
+      return mirror_timeline(state->timeline(), store_, in_use);
+    };
+    std::ranges::move(
+        TRY(destination_.commit(plan, std::max(head.next_container, head.next_content), send_runs)),
+        back_inserter(needless));
     TRY(destination_.confirm());
     for (const auto& [name, size] : others) needless.push_back(name);
     for (const std::string& name : needless) TRY(store_.remove(name));
@@ -73,30 +69,19 @@ class Copier {
   }
 
  private:
-  Failure diverged() const {
-    return fail(EEXIST, "{} is another store, or has commits of its own; copy to a new place",
-                name_);
-  }
-
   // The seek tables' hashes of those in its last commit, by name.
   Result<std::map<std::string, uint64_t>> containers_held(const Timeline& source) const {
     std::map<std::string, uint64_t> held;
     const auto last = TRY(last_commit_in(store_));
     if (!last) {
-      // Containers with no timeline are from a first copy that stopped, or all that is left of a
-      // store.
-      const std::string begun =
-          fmt::format("{}/begun-{:016x}", kCopiedFolder, TRY(load_head(source)).store_id);
-      if (store_.open_uncached(begun)) return held;
-      if (!TRY(store_.list(container_format::kFolder)).empty()) return diverged();
-      TRY(put_object(store_, begun, ""));
+      if (!TRY(destination_.begin(TRY(load_head(source)).store_id)))
+        return copy_has_diverged(name_);
       return held;
     }
     const Lineage lineage = TRY(lineage_of(*last, source));
     if (lineage == Lineage::kOther ||
-        (lineage == Lineage::kForgotten &&
-         !store_.open_uncached(copied_name(last->range.last, last->hash)))) {
-      return diverged();
+        (lineage == Lineage::kForgotten && !destination_.is_marked(last->range.last, last->hash))) {
+      return copy_has_diverged(name_);
     }
     const Timeline timeline =
         TRY(Timeline::open(store_, last->store_id, std::make_shared<RunCache>(kMiB)));
@@ -122,7 +107,7 @@ class Copier {
   // Leaves nothing that is damaged.
   Status transfer(const Readable& object, const Container& container) {
     const std::string name = container_format::object_name(container);
-    TRY(copy_object(object, store_, name));
+    TRY(store_.copy_in(object, name));
     Status arrived = check_container(store_, container, /*data=*/true);
     if (arrived.failed_with(kDamaged)) TRY(take_back(name));
     return arrived;
@@ -157,6 +142,36 @@ class Copier {
   CopyReport& report_;
 };
 
+// An earlier copy stays encrypted as it is. A new one is as `new_key` says, or else as the source.
+Result<ReplicaPlan> plan_replica(Volume& source, const std::string& destination,
+                                 const VolumeOptions& options) {
+  const Safeguards& ours = source.safeguards();
+  const std::string settings = TRY(source.backend().settings_text());
+  const auto earlier = open_without_key(destination, {.disk = options.disk});
+  if (!earlier && !earlier.failed_with(ENOENT)) return fail(earlier.error());
+  if (const NewKey* fresh = options.new_key; !earlier && fresh != nullptr)
+    return ReplicaPlan{with_key_id(settings, fresh->key->id()), fresh->key, fresh->files};
+  if (earlier && earlier->file.store_id != source.state()->head().store_id)
+    return copy_has_diverged(destination);
+  if (!earlier || earlier->file.key_id == (ours.key() ? ours.key()->id() : 0)) {
+    if (options.new_key != nullptr)
+      return fail(EEXIST,
+                  "{} is a copy already, which keeps its key or stays plain; copy to a new place",
+                  destination);
+    ReplicaPlan plan{settings, ours.key()};
+    const auto& place = source.backend().has_log() ? ours.places().front() : ours.places().back();
+    if (ours.key()) plan.key_files = TRY(read_key_files(*place.parity));
+    // Better the old ones than none.
+    if (plan.key_files && plan.key_files->empty()) plan.key_files.reset();
+    return plan;
+  }
+  if (earlier->file.key_id == 0)
+    return fail(EEXIST, "{} is not encrypted, though the source is; copy to a new place",
+                destination);
+  TRY(earlier->unlock(*options.keys));
+  return ReplicaPlan{with_key_id(settings, earlier->file.key_id), earlier->safeguards->key()};
+}
+
 }  // namespace
 
 Result<CopyReport> copy_store(const std::string& source, const std::string& destination,
@@ -164,17 +179,20 @@ Result<CopyReport> copy_store(const std::string& source, const std::string& dest
   VolumeOptions reading = options;
   reading.committed_only = true;
   auto volume = TRY(open_reader(source, reading));
-  const auto held =
-      TRY(hold_destination(destination, TRY(volume->backend().settings_text()), options));
+  ReplicaPlan plan = TRY(plan_replica(*volume, destination, options));
+  const auto held = TRY(hold_destination(destination, plan, options));
   CopyReport report;
   Status copied;
   // The source's writer may delete a container before we get to it. Then a later commit has its
   // contents in another, and what was copied so far is not sent again.
-  while (!(copied = Copier(destination, *held, verify, progress, report).run(*volume))) {
+  while (!(copied = Copier(destination, *held, verify, progress, report).run(*volume, plan))) {
     if (!copied.failed_with(ENOENT) && !copied.failed_with(ESTALE)) break;
     auto newer = open_reader(source, reading);
     if (!newer || (*newer)->state()->commit() == volume->state()->commit()) break;
     volume = std::move(*newer);
+    // The later commit may need a later format.
+    plan.settings = TRY(volume->backend().settings_text());
+    if (plan.key) plan.settings = with_key_id(plan.settings, plan.key->id());
   }
   const Status released = held->release();
   TRY(copied);

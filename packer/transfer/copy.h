@@ -15,7 +15,8 @@ struct CopyReport {
 // history and settings. It sends only what is new and reads that back. It refuses a destination
 // with anything of its own, and a damaged source; an earlier copy then stays as it was, as it does
 // after an interruption. `source` may have a writer, which it does not hold up. With `verify`, the
-// containers of an earlier copy are read too, and sent again if they are damaged.
+// containers of an earlier copy are read too, and sent again if they are damaged. A new copy is
+// encrypted as the source is, or with the `new_key` of the options.
 Result<CopyReport> copy_store(const std::string& source, const std::string& destination,
                               bool verify, const VolumeOptions& options, const Progress& progress);
 

@@ -1,9 +1,9 @@
 #include "packer/transfer/replica.h"
 
 #include "base/random.h"
+#include "packer/format/container_format.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/replication/erased_cache.h"
-#include "packer/replication/mirror.h"
 #include "packer/replication/open.h"
 #include "packer/replication/writer_lease.h"
 
@@ -12,8 +12,9 @@ namespace {
 
 class LocalReplica final : public Replica {
  public:
-  LocalReplica(const std::string& path, const SettingsFile& file, const VolumeOptions& options)
-      : directory_(*options.disk, path), safeguards_(directory_, file) {}
+  LocalReplica(const std::string& path, const SettingsFile& file, const StoreKey::Pointer& key,
+               const VolumeOptions& options)
+      : directory_(*options.disk, path), safeguards_(directory_, file, key) {}
 
   Status hold(const VolumeOptions& options, uint64_t store_id) {
     Disk& disk = directory_.disk();
@@ -29,34 +30,41 @@ class LocalReplica final : public Replica {
     }
     lock_ = TRY(directory_.lock("packfs copy"));
     if (!directory_.is_store()) return directory_.clear_state();
-    if (TRY(open_reader(directory_.path(), {.disk = options.disk}))->live().unsealed().bytes > 0) {
+    if (TRY(has_unsealed_changes(options))) {
       return fail(EEXIST, "{} has changes of its own; copy to a new place", directory_.path());
     }
     return {};
   }
 
-  ObjectStore& store() override { return *safeguards_.local(); }
+  Safeguards& safeguards() override { return safeguards_; }
 
-  Result<std::vector<std::string>> commit(const Timeline& source,
-                                          const std::string& settings) override {
+  Result<std::vector<std::string>> commit(const ReplicaPlan& plan, uint64_t /*used_id*/,
+                                          const SendTimeline& send) override {
+    if (plan.key_files) TRY(write_key_files(as_stored(), *plan.key_files));
     // Its log holds nothing, and would not lead on from the new commits.
     TRY(directory_.restart_log());
     // The settings go before commits that may need their format, unless they make it a store.
     const bool in_use = directory_.is_store();
-    if (in_use) TRY(directory_.write_settings(settings));
-    auto needless = TRY(mirror_timeline(source, store(), in_use));
-    if (!in_use) TRY(directory_.write_settings(settings));
+    if (in_use) TRY(directory_.write_settings(plan.settings));
+    auto needless = TRY(send(in_use));
+    if (!in_use) TRY(directory_.write_settings(plan.settings));
     TRY(directory_.disk().remove(unfinished_path_));
     return needless;
   }
 
   Status drop_erased() override {
-    TRY(safeguards_.places().back().parity->take_stock());
+    TRY(as_stored().take_stock());
     return directory_.clear_index();
   }
   Status release() override { return safeguards_.replace_healing(); }
 
  private:
+  Result<bool> has_unsealed_changes(const VolumeOptions& options) const {
+    if (safeguards_.is_encrypted() && !safeguards_.key()) return directory_.log_has_bytes();
+    const VolumeOptions reading{.disk = options.disk, .keys = options.keys};
+    return TRY(open_reader(directory_.path(), reading))->live().unsealed().bytes > 0;
+  }
+
   StoreDirectory directory_;
   Safeguards safeguards_;
   std::optional<StoreLock> lock_;
@@ -65,7 +73,8 @@ class LocalReplica final : public Replica {
 
 class RemoteReplica final : public Replica {
  public:
-  Status hold(const std::string& url, const SettingsFile& file, const VolumeOptions& options) {
+  Status hold(const std::string& url, const SettingsFile& file, const StoreKey::Pointer& key,
+              const VolumeOptions& options) {
     const RemoteStore& remote = remote_.emplace(url, TRY(connect_to_url(url, {})));
     const WriterRecord last = TRY(remote.last_writer());
     if (last.kind == WriterRecord::Kind::kClaim) {
@@ -77,26 +86,29 @@ class RemoteReplica final : public Replica {
     const StoreDirectory& state = state_.emplace(*options.disk, TRY(default_state_directory(url)));
     stored_ = std::make_shared<RemoteObjects>(remote, record_, state.disk(), state.cache_path(),
                                               prepare_state_directory(state, url) ? 64 * kMiB : 0);
-    store_ = safeguards_.emplace(state, file).around(stored_);
+    safeguards_.emplace(state, file, key).around(stored_);
     return {};
   }
 
-  ObjectStore& store() override { return *store_; }
+  Safeguards& safeguards() override { return *safeguards_; }
 
-  Result<std::vector<std::string>> commit(const Timeline& source,
-                                          const std::string& settings) override {
-    TRY(remote_->write_settings(record_, settings, /*even_if_same=*/takes_over_));
-    if (!takes_over_) return mirror_timeline(source, *store_, /*in_use=*/true);
+  Result<std::vector<std::string>> commit(const ReplicaPlan& plan, uint64_t used_id,
+                                          const SendTimeline& send) override {
+    if (plan.key_files) {
+      TRY(confirm());
+      TRY(write_key_files(as_stored(), *plan.key_files));
+    }
+    TRY(remote_->write_settings(record_, plan.settings, /*even_if_same=*/takes_over_));
+    if (!takes_over_) return send(/*in_use=*/true);
     stored_->set_epoch(record_.number);
-    auto needless = TRY(mirror_timeline(source, *store_, /*in_use=*/false));
-    const Head head = TRY(load_head(source));
-    record_ = TRY(remote_->begin_epoch(record_, std::max(head.next_container, head.next_content)));
+    auto needless = TRY(send(/*in_use=*/false));
+    record_ = TRY(remote_->begin_epoch(record_, used_id));
     takes_over_ = false;
     return needless;
   }
 
   Status drop_erased() override {
-    TRY(safeguards_->places().back().parity->take_stock());
+    TRY(as_stored().take_stock());
     return empty_cache(*state_);
   }
   Status confirm() override { return remote_->confirm(record_); }
@@ -109,22 +121,51 @@ class RemoteReplica final : public Replica {
   std::optional<StoreDirectory> state_;
   std::optional<Safeguards> safeguards_;
   std::shared_ptr<RemoteObjects> stored_;
-  std::shared_ptr<ObjectStore> store_;  // the same, with their safeguards
 };
+
+std::string copied_name(CommitNumber number, uint64_t hash) {
+  return fmt::format("{}/{:010}-{:016x}", kCopiedFolder, number, hash);
+}
 
 }  // namespace
 
-Result<std::unique_ptr<Replica>> hold_destination(const std::string& name,
-                                                  std::string_view settings,
+Result<std::vector<std::string>> Replica::mark(CommitNumber commit, uint64_t hash) {
+  const std::string name = copied_name(commit, hash);
+  if (const Status put = put_object(store(), name, ""); !put.failed_with(EEXIST)) TRY(put);
+  std::vector<std::string> older;
+  for (const DirectoryEntry& object : TRY(store().list(kCopiedFolder)))
+    older.push_back(kCopiedFolder + "/" + object.name);
+  std::erase(older, name);
+  return older;
+}
+
+bool Replica::is_marked(CommitNumber commit, uint64_t hash) {
+  return store().open_uncached(copied_name(commit, hash)) ||
+         store().open_uncached(copied_name(commit, 0));
+}
+
+Result<bool> Replica::begin(uint64_t store_id) {
+  const std::string begun = fmt::format("{}/begun-{:016x}", kCopiedFolder, store_id);
+  if (store().open_uncached(begun)) return true;
+  if (!TRY(store().list(container_format::kFolder)).empty()) return false;
+  TRY(put_object(store(), begun, ""));
+  return true;
+}
+
+Failure copy_has_diverged(const std::string& name) {
+  return fail(EEXIST, "{} is another store, or has commits of its own; copy to a new place", name);
+}
+
+Result<std::unique_ptr<Replica>> hold_destination(const std::string& name, const ReplicaPlan& plan,
                                                   const VolumeOptions& options) {
-  const SettingsFile file =
-      TRY(parse_settings_file(settings, is_url(name) ? StorePlace::kRemote : StorePlace::kLocal));
+  const SettingsFile file = TRY(
+      parse_settings_file(plan.settings, is_url(name) ? StorePlace::kRemote : StorePlace::kLocal));
   if (is_url(name)) {
     auto remote = std::make_unique<RemoteReplica>();
-    TRY(remote->hold(name, file, options));
+    TRY(remote->hold(name, file, plan.key, options));
     return remote;
   }
-  auto local = std::make_unique<LocalReplica>(name, file, options);
+  auto local = std::make_unique<LocalReplica>(name, file, plan.key, options);
   TRY(local->hold(options, file.store_id));
   return local;
 }

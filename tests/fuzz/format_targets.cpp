@@ -9,6 +9,7 @@
 #include "packer/format/container_reader.h"
 #include "packer/format/log_reader.h"
 #include "packer/format/tar_header.h"
+#include "packer/objects/encryption/age_payload.h"
 #include "packer/objects/local_store.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/expect.h"
@@ -63,6 +64,19 @@ void mend_tar_checksums(std::string& bytes) {
 }
 
 }  // namespace
+
+void age_header(Input& input) {
+  static const age::Secrets secrets{{age::Identity::generate()}};
+  static const std::string file_key(age::kFileKeyBytes, 'k');
+  static const std::array samples{
+      age::encrypt(age::wrap_for(secrets.identities[0].recipient(), file_key), file_key, "plain"),
+      age::encrypt(age::wrap_with_passphrase("word", file_key, 1), file_key, "plain")};
+  const std::string& sample = samples.at(input.ConsumeBool() ? 1 : 0);
+  const std::string file = edited(input, sample);
+  if (const auto header = age::Header::parse(file))
+    require(file.starts_with(header->encode()), "a header has one spelling");
+  require(!age::decrypt(file, secrets) || file == samples[0], "a changed file is refused");
+}
 
 void leaf(Input& input) {
   LeafFiles sample;

@@ -14,6 +14,7 @@ using Target = void (*)(Input&);
 
 Target chosen_target() {
   const std::map<std::string_view, Target> targets{{"acl", acl},
+                                                   {"age_header", age_header},
                                                    {"archive", archive},
                                                    {"container", container},
                                                    {"har", har},

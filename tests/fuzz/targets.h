@@ -11,6 +11,7 @@ namespace packfs::fuzz {
 using Input = FuzzedDataProvider;
 
 void acl(Input& input);
+void age_header(Input& input);
 void archive(Input& input);
 void container(Input& input);
 void har(Input& input);

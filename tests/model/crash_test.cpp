@@ -45,11 +45,11 @@ void expect_recovery(Model& model, uint64_t seed) {
   require_none(model.store.is_sound().message());
 }
 
-TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
+void crash_anywhere(const Model& unborn, uint64_t stride) {
   const bool everywhere = number_from_environment("PACKFS_CRASH_EVERYWHERE", 0) != 0;
   uint64_t point = 0;
-  for (;; ++point) {
-    Model crashed(small_settings());
+  for (;; point += everywhere ? 1 : stride) {
+    Model crashed = unborn;
     if (!until_crash(crashed, point, [&] { run_workload(crashed, kWorkload); })) {
       EXPECT_TRUE(crashed.met_leaves());
       break;
@@ -77,8 +77,16 @@ TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) {
       }
     }
   }
-  RecordProperty("operations", static_cast<int>(point));
+  testing::Test::RecordProperty("operations", static_cast<int>(point));
   EXPECT_GT(point, 300U);
+}
+
+TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) { crash_anywhere(Model(small_settings()), 1); }
+
+TEST(Crash, AnywhereInAnEncryptedStoreDoesTheSame) {
+  Model model(small_settings({{"parity", "2"}}));
+  model.store.encrypt();
+  crash_anywhere(model, 13);
 }
 
 // After a kill, recovery sees what is not durable yet, and must not build on it before it is.

@@ -31,8 +31,10 @@ TEST(Model, TheVolumeFollowsTheReference) {
     const auto seeds =
         rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>()));
     Model model(random_settings(*seeds.as("settings")));
-    const bool starts_old = *seeds.as("format") % 3 == 0;
+    const uint64_t kind = *seeds.as("format") % 3;
+    const bool starts_old = kind == 0;
     if (starts_old) model.store.create_in_format_1();
+    if (kind == 1) model.store.encrypt();
     const auto steps = *rc::gen::container<std::vector<Step>>(
         rc::gen::map(seeds, [](uint64_t seed) { return random_step(seed); }));
     model.recover();

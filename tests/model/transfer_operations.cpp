@@ -32,7 +32,7 @@ void import_file(Model& model, Dice& dice) {
 
 // The copy is on the store's own disk, so crashes hit it too.
 void back_up(Model& model, Dice& /*dice*/) {
-  const VolumeOptions options{.disk = model.store.disk.get()};
+  const VolumeOptions options{.disk = model.store.disk.get(), .keys = model.store.options().keys};
   const auto compare = [&] {
     const auto copy = must(open_reader("/backup", options));
     const CommitNumber commit = copy->state()->commit();
@@ -41,7 +41,7 @@ void back_up(Model& model, Dice& /*dice*/) {
     return commit;
   };
   if (StoreDirectory(*options.disk, "/backup").is_store()) compare();
-  must(copy_store(TestStore::kPath, "/backup", false, {.disk = options.disk}, no_progress));
+  must(copy_store(TestStore::kPath, "/backup", false, options, no_progress));
   if (compare() != model.store.state()->commit()) require_none("the copy is behind");
 }
 

@@ -9,6 +9,8 @@ tests:
       - {series: 'packfs_problems{instance="ill"}', values: 1+0x120}
       - {series: 'packfs_damaged_objects{instance="well"}', values: 0+0x120}
       - {series: 'packfs_damaged_objects{instance="ill"}', values: 1+0x120}
+      - {series: 'packfs_healed_objects{instance="well"}', values: 0+0x120}
+      - {series: 'packfs_healed_objects{instance="ill"}', values: 1+0x120}
       - {series: 'packfs_errors_total{instance="well"}', values: 0 3+0x119}
       - {series: 'packfs_errors_total{instance="ill"}', values: 0+0x118 1 1}
       - {series: 'packfs_unsealed_age_seconds{instance="well"}', values: 3600+0x120}
@@ -34,6 +36,7 @@ tests:
           - {labels: '{alertname="PackfsDown",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsUnhealthy",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsDamage",instance="ill"}', value: 1}
+          - {labels: '{alertname="PackfsHealed",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsErrors",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsCommitsLate",instance="ill"}', value: 1}
           - {labels: '{alertname="PackfsUploadsLate",instance="ill"}', value: 1}

@@ -6,6 +6,8 @@ import random
 import subprocess
 import time
 
+import pytest
+
 from commands import PACKFS, background, packfs
 from trees import assert_holds, noise, read_files, sample_files, write_files
 from volume import BUSY
@@ -82,6 +84,7 @@ def test_a_copy_older_than_the_source_remembers_goes_on(volume, work):
 
 
 def test_rot_in_the_source_does_not_reach_the_backup(volume, work):
+    packfs("init", volume.store, "-o", "parity=0")
     write_files(volume.mount(), {"file": noise(9000)})
     copy(volume.root, work / "backup")
     packfs("compact", volume.root, "--full")
@@ -91,7 +94,9 @@ def test_rot_in_the_source_does_not_reach_the_backup(volume, work):
     packfs("check", work / "backup", "--data")
 
 
-def test_verify_mends_a_backup_that_has_rotted(volume, work):
+@pytest.mark.parametrize("parity", [0, 2])
+def test_verify_mends_a_backup_that_has_rotted(volume, work, parity):
+    packfs("init", volume.store, "-o", f"parity={parity}")
     write_files(volume.mount(), {"file": noise(9000)})
     copy(volume.root, work / "backup")
     with open(next(work.glob("backup/containers/*")), "r+b") as container:

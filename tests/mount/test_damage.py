@@ -30,11 +30,12 @@ each_place = pytest.mark.parametrize("share", [0, 0.4, 1])
 
 @pytest.fixture
 def sealed(volume):
-    """An unmounted store with one container for each batch."""
+    """An unmounted store with one container for each batch, and no parity."""
     volume.mount(QUIET)
     for batch in BATCHES:
         write_files(volume.root, batch)
         volume.flush()
+    packfs("config", volume.root, "parity", "0")
     volume.umount()
     return volume
 

@@ -16,6 +16,7 @@ QUIET = "repack=off"
 def original(volume, work):
     """A directory whose copy is in the unmounted store, with a leaf for each directory."""
     write_files(work / "original", FILES)
+    packfs("init", volume.store, "-o", "parity=0")
     for top in ("a", "bb"):
         run("cp", "-a", work / "original" / top, volume.mount(QUIET))
         volume.umount()

@@ -179,6 +179,7 @@ def catches_interrupt(pid):
 @pytest.mark.parametrize("name", ["out", "out.tar", "out.har", "out.seq"])
 def test_a_damaged_file_is_reported_and_the_rest_goes_on(store_of, work, name):
     files = {f"f{number}": noise(300_000, number) for number in range(9)}
+    packfs("init", work / "store", "-o", "parity=0")
     store = store_of(files)
     container = max(store.glob("containers/*"), key=os.path.getsize)
     data = bytearray(container.read_bytes())

@@ -22,6 +22,7 @@ def problems(target):
 @pytest.fixture
 def harmed(volume):
     """Nobody has met the damage yet. `put_back` undoes it."""
+    packfs("init", volume.store, "-o", "parity=0")
     volume.mount(QUIET)
     for name, data in FILES.items():
         write_files(volume.root, {name: data})

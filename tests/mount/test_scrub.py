@@ -16,6 +16,7 @@ EAGER = "scrub-interval=1s,repack=off,log-level=debug"
 @pytest.fixture
 def filled(volume):
     write_files(volume.mount("block-size=128K,repack=off"), FILES)
+    packfs("config", volume.root, "parity", "0")
     volume.umount()
     assert len(volume.containers()) >= 5
     return volume

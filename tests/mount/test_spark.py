@@ -10,6 +10,8 @@ import pytest
 
 import recipe
 from commands import PACKFS, packfs, run
+from keys import Key
+from markers import files_holding
 from proxy import as_an_observer
 from s3_client import KEY_ID, SECRET
 from secure_servers import tokens_in
@@ -80,6 +82,25 @@ def test_a_local_store_reads_as_its_mount_does(spark, volume, work):
     assert "is damaged" in spark.query(volume.store)["error"]
     listing = spark.rows(volume.store, schema="length long, path string")
     assert listing == sorted([row[2], row[0]] for row in expected)
+
+
+def test_an_encrypted_store_is_written_and_read_with_the_key_of_its_mount(spark, volume, work):
+    key = Key(work / "key")
+    packfs("init", volume.store, "--recipient", key.recipient)
+    assert "is encrypted" in spark.query(volume.store)["error"]
+    volume.mount(f"identity={key.file}")
+    fill(volume)
+    rows = "select 'from Spark' as path, binary('written by Spark') as content"
+    assert spark.ask({"rows": rows, "store": str(volume.store)}) == {}
+    assert (volume.root / "from Spark").read_text() == "written by Spark"
+    assert not files_holding("written by Spark", volume.store)
+    expected = rows_of(volume.root)
+    assert spark.rows(volume.root) == expected
+    assert spark.select(f"select {ROW} from files", store=str(volume.store)) == expected
+
+    first, second = sorted(volume.containers(), key=os.path.getsize)[-2:]
+    shutil.copyfile(second, first)
+    assert "not authentic" in spark.query(volume.store)["error"]
 
 
 def test_a_query_reads_only_the_containers_that_it_needs(spark, minio, reach, host, place):

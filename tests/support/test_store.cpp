@@ -50,11 +50,24 @@ TestStore::TestStore(Overrides settings)
     : overrides(std::move(settings)), disk(std::make_unique<FakeDisk>()) {}
 
 TestStore::TestStore(const TestStore& other)
-    : overrides(other.overrides), now(other.now), disk(other.disk->clone()) {}
+    : overrides(other.overrides), now(other.now), disk(other.disk->clone()), key_(other.key_) {
+  keyring_->sources() = other.keyring_->sources();
+}
+
+void TestStore::encrypt() {
+  const age::Identity user = age::Identity::generate();
+  key_.emplace();
+  key_->files["user"] = key_file_for(*key_->key, user.recipient());
+  keyring_->sources().given = age::Secrets{{user}};
+}
 
 VolumeOptions TestStore::options() {
-  return {
-      .disk = disk.get(), .clock = [this] { return now; }, .overrides = overrides, .create = true};
+  return {.disk = disk.get(),
+          .clock = [this] { return now; },
+          .overrides = overrides,
+          .keys = keyring_.get(),
+          .create = true,
+          .new_key = key_ ? &*key_ : nullptr};
 }
 
 Status TestStore::open() {

@@ -27,6 +27,8 @@ class TestStore {
   // The copy is closed, as after a kill.
   TestStore(const TestStore& other);
 
+  // Of a store that is yet to be created.
+  void encrypt();
   VolumeOptions options();
   // Creates the store if there is none.
   Status open();
@@ -63,6 +65,9 @@ class TestStore {
   std::unique_ptr<WritableVolume> volume;
 
  private:
+  std::optional<NewKey> key_;
+  std::unique_ptr<Keyring> keyring_ = std::make_unique<Keyring>();
+
   Result<Ino> make(std::string_view path, uint32_t mode);
 };
 

@@ -1,5 +1,6 @@
 #include "packer/integrity/check.h"
 
+#include "packer/integrity/parity_check.h"
 #include "packer/objects/remote/connect.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/report.h"
@@ -28,7 +29,42 @@ Result<int> print(Console& console, const Arguments& arguments, const CheckRepor
                 sound ? 0 : 1);
 }
 
+Result<int> run_parity_check(Safeguards& safeguards, bool heals, const Arguments& arguments,
+                             Console& console) {
+  const ParityReport found = TRY(check_by_parity(safeguards, heals, progress_on(console)));
+  const bool sound = found.damaged.empty() && found.mendable.empty();
+  std::string text;
+  for (const auto& [label, names] : {std::pair{"healed", &found.healed},
+                                     {"damaged, but a writer can heal it", &found.mendable},
+                                     {"damaged", &found.damaged}}) {
+    for (const std::string& name : *names) text += fmt::format("{}: {}\n", label, printable(name));
+  }
+  text += fmt::format("compared {} objects with their parity, and {} have none that is sound: {}\n",
+                      found.objects - found.unprotected.size(), found.unprotected.size(),
+                      sound ? "no damage found" : "damage found");
+  Json json;
+  json.flag("sound", sound)
+      .number("objects", found.objects)
+      .texts("healed", found.healed)
+      .texts("mendable", found.mendable)
+      .texts("damaged", found.damaged)
+      .texts("unprotected", found.unprotected);
+  return report(console, arguments, json, text, sound ? 0 : 1);
+}
+
+Result<int> check_parity_alone(const std::string& store, const Arguments& arguments,
+                               Console& console) {
+  const GuardedStore stored = TRY(open_without_key(store));
+  // On read-only media it only reports.
+  const auto lock = stored.backend->url().empty() ? stored.backend->directory().lock("packfs check")
+                                                  : fail(EROFS);
+  return run_parity_check(*stored.safeguards, lock.has_value(), arguments, console);
+}
+
 Result<int> run_check(Session& session) {
+  if (session.arguments.has("--parity"))
+    return run_parity_check(session.volume.safeguards(), session.volume.url().empty(),
+                            session.arguments, session.console);
   return print(
       session.console, session.arguments,
       TRY(check(session.volume, session.arguments.has("--data"), progress_on(session.console))));
@@ -36,6 +72,7 @@ Result<int> run_check(Session& session) {
 
 Result<int> check_alone(const Arguments& arguments, Console& console) {
   const std::string store = TRY(store_of(arguments.get(kTarget.name)));
+  if (arguments.has("--parity")) return check_parity_alone(store, arguments, console);
   const auto run_on = [&](const auto& opened) -> Result<int> {
     if (opened.failed_with(kDamaged))
       return print(console, arguments, {.damage = {{"", opened.error().message}}});
@@ -53,13 +90,16 @@ Result<int> check_alone(const Arguments& arguments, Console& console) {
 }  // namespace
 
 Command check_command() {
-  return {
-      .name = "check",
-      .summary = "Verify a store, and name the files that are damaged",
-      .example = "packfs check ./store --data",
-      .parameters = {kTarget, {Parameter::Kind::kFlag, "--data", "read every byte, too"}, kJson},
-      .on_store = run_check,
-      .alone = check_alone};
+  return {.name = "check",
+          .summary = "Verify a store, and name the files that are damaged",
+          .example = "packfs check ./store --data",
+          .parameters = {kTarget,
+                         {Parameter::Kind::kFlag, "--data", "read every byte, too"},
+                         {Parameter::Kind::kFlag, "--parity",
+                          "only compare each object with its parity, which needs no key"},
+                         kJson},
+          .on_store = run_check,
+          .alone = check_alone};
 }
 
 }  // namespace packfs

@@ -5,6 +5,7 @@
 #include "base/time_zone.h"
 #include "tools/cli/parser.h"
 #include "tools/cli/terminal.h"
+#include "tools/commands/support/keys.h"
 #include "tools/commands/support/nesting.h"
 #include "tools/commands/support/patterns.h"
 #include "tools/daemon/control.h"
@@ -38,6 +39,9 @@ Result<int> run_embedded(const Command& command, const std::string& store,
     Session session{*volume, console, arguments};
     return command.on_store(session);
   }
+  if (access == Access::kCreate && process_keyring().was_given_any() &&
+      open_without_key(store).failed_with(ENOENT))
+    return no_store_to_unlock(store);
   const auto volume = TRY(open_writer(
       store, {.create = access == Access::kCreate, .holder = "packfs " + command.name}));
   Session session{*volume, console, arguments};
@@ -62,6 +66,7 @@ Result<int> dispatch(const Arguments& arguments, Console& console) {
 
 Result<int> run_as_user(Arguments arguments, Console& console) {
   const Command& command = *TRY(find_command(arguments.command));
+  TRY(load_keys(arguments));
   TRY(read_pattern_files(arguments));
   return command.around != nullptr ? command.around(arguments, console, dispatch)
                                    : dispatch(arguments, console);
@@ -87,17 +92,23 @@ Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Con
   return command.on_store(session);
 }
 
+std::vector<Command> with_key_parameters(std::vector<Command> commands) {
+  for (Command& each : commands)
+    each.parameters.insert(each.parameters.end(), {kIdentity, kPassphraseFile});
+  return commands;
+}
+
 }  // namespace
 
 const std::vector<Command>& all_commands() {
-  static const std::vector<Command> commands{
-      mount_command(),   umount_command(),  restart_command(), status_command(), flush_command(),
-      config_command(),  compact_command(), clean_command(),   log_command(),    snapshot_command(),
-      changes_command(), restore_command(), expire_command(),  rm_command(),     erase_command(),
-      analyze_command(), import_command(),  verify_command(),  export_command(), ls_command(),
-      cat_command(),     copy_command(),    locate_command(),  job_command(),    survey_command(),
-      task_command(),    token_command(),   check_command(),   repair_command(), upgrade_command(),
-      doctor_command(),  manual_command()};
+  static const std::vector<Command> commands = with_key_parameters(
+      {init_command(),   mount_command(),    umount_command(),  restart_command(), status_command(),
+       flush_command(),  config_command(),   key_command(),     compact_command(), clean_command(),
+       log_command(),    snapshot_command(), changes_command(), restore_command(), expire_command(),
+       rm_command(),     erase_command(),    analyze_command(), import_command(),  verify_command(),
+       export_command(), ls_command(),       cat_command(),     copy_command(),    locate_command(),
+       job_command(),    survey_command(),   task_command(),    token_command(),   check_command(),
+       repair_command(), upgrade_command(),  doctor_command(),  manual_command()});
   return commands;
 }
 

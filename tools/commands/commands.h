@@ -14,6 +14,8 @@ int run_command_line(std::vector<std::string> words);
 int run_request(Daemon& daemon, const std::string& request, Caller caller, Console& console);
 
 // One file each.
+Command init_command();
+Command key_command();
 Command mount_command();
 Command umount_command();
 Command restart_command();

@@ -1,7 +1,9 @@
 #include "packer/transfer/copy.h"
 
 #include "fusefs/mountpoint.h"
+#include "packer/transfer/keyless_copy.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/support/keys.h"
 #include "tools/commands/support/nesting.h"
 #include "tools/commands/support/report.h"
 #include "tools/daemon/control.h"
@@ -19,6 +21,15 @@ Result<int> commit_log(const std::string& store, Console& console) {
   return 0;
 }
 
+// Nobody is asked for a passphrase that is not needed.
+bool lacks_key(const GuardedStore& store) {
+  Keyring& keyring = process_keyring();
+  const auto ask = std::exchange(keyring.sources().ask_passphrase, nullptr);
+  const bool lacks = store.unlock(keyring).failed_with(ENOKEY);
+  keyring.sources().ask_passphrase = ask;
+  return lacks;
+}
+
 // Not in the daemon: it takes the caller's rights and credentials to reach STORE.
 Result<int> run_copy(const Arguments& arguments, Console& console) {
   const std::string source = TRY(store_of(arguments.get(kTarget.name)));
@@ -29,10 +40,15 @@ Result<int> run_copy(const Arguments& arguments, Console& console) {
   }
   if (inside) return fail(EINVAL, "{} overlaps the store that is to be copied", destination);
   TRY(check_not_nested(destination));
-  if (const int status = TRY(commit_log(source, console)); status != 0) return status;
+  const GuardedStore locked = TRY(open_without_key(source));
+  const KeyUsers users = TRY(KeyUsers::named_by(arguments, !locked.safeguards->is_encrypted()));
+  const bool keyless = users.empty() && lacks_key(locked);
+  if (const int status = keyless ? 0 : TRY(commit_log(source, console)); status != 0) return status;
 
-  const CopyReport done =
-      TRY(copy_store(source, destination, arguments.has("--verify"), {}, progress_on(console)));
+  const auto new_key = TRY(users.make_key());
+  const CopyReport done = TRY((keyless ? copy_without_key : copy_store)(
+      source, destination, arguments.has("--verify"), {.new_key = new_key ? &*new_key : nullptr},
+      progress_on(console)));
   return report(console, arguments,
                 Json()
                     .number("commit", done.commit)
@@ -56,6 +72,9 @@ Command copy_command() {
                       "a new directory or URL, or an earlier copy"},
                      {Parameter::Kind::kFlag, "--verify",
                       "read all of the earlier copy too, and replace what has rotted"},
+                     kRecipient,
+                     kNewPassphraseFile,
+                     kAskPassphrase,
                      kJson},
       .alone = run_copy};
 }

@@ -1,5 +1,6 @@
 #include "fusefs/mountpoint.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/support/keys.h"
 #include "tools/commands/support/report.h"
 #include "tools/daemon/diagnosis.h"
 
@@ -9,6 +10,7 @@ namespace {
 Result<MountOptions> mount_in_question(const Arguments& arguments) {
   MountOptions options;
   for (const std::string& list : arguments.all("-o")) TRY(as_usage(options.add(list)));
+  TRY(load_keys(options));
   if (arguments.has("STORE")) TRY(as_usage(options.set_store(arguments.get("STORE"))));
   if (arguments.has("DIR")) {
     options.mountpoint = TRY(canonical_path(arguments.get("DIR")));

@@ -19,10 +19,11 @@ class Locations {
   Locations(const View& view, Console& console)
       : view_(view), output_(console), progress_(progress_on(console)) {}
 
-  Status add_store(const std::string& store, CommitNumber commit) {
+  Status add_store(const std::string& store, CommitNumber commit, bool encrypted) {
     Json json;
     json.text("type", "store").number("version", kLocateVersion).text("store", store);
     json.number("commit", commit);
+    if (encrypted) json.flag("encrypted", true);
     if (store.starts_with("s3://")) {
       // Readers elsewhere must ask the same server, whatever their own settings say.
       const std::string bucket = TRY(parse_store_url(store)).hosts[0];
@@ -119,7 +120,8 @@ Result<int> run_locate(const Arguments& arguments, Console& console) {
 
   const View view = TRY(volume->reader().view_at(query.until));
   Locations locations(view, console);
-  TRY(locations.add_store(volume->url().empty() ? store : volume->url(), query.until));
+  TRY(locations.add_store(volume->url().empty() ? store : volume->url(), query.until,
+                          volume->safeguards().is_encrypted()));
   if (query.after == 0) {
     TRY(add_tree(view.tree(), query.filter, locations));
   } else {

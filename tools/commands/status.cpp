@@ -102,6 +102,8 @@ Result<int> run_status(Session& session) {
   std::vector<std::string> problems = session.volume.health().problems();
   Json json = as_json(usage);
   const uint64_t format = session.volume.live_settings().get(&Settings::format);
+  const bool encrypted = session.volume.safeguards().is_encrypted();
+  json.flag("encrypted", encrypted);
   json.text("store", store).number("format", format).flag("mounted", session.daemon != nullptr);
   std::string where = "not mounted";
   if (session.daemon != nullptr) {
@@ -122,7 +124,9 @@ Result<int> run_status(Session& session) {
   json.flag("erasing", erasing).flag("healthy", problems.empty()).texts("problems", problems);
   std::string text = fmt::format("{:<17}{}, {}\n", "store", printable(store), where);
   text += fmt::format("{:<17}{}{}\n", "format", format,
-                      format < kNewestFormat ? ", until 'packfs upgrade'" : "");
+                      format < kNewestFormat ? ", until 'packfs upgrade'"
+                      : encrypted            ? ", encrypted"
+                                             : "");
   if (session.daemon != nullptr && session.daemon->keeper.earlier_workers() > 0)
     text += fmt::format("{:<17}{}\n", "restarts", session.daemon->keeper.earlier_workers());
   text += as_text(usage);

@@ -24,6 +24,14 @@ Status see_closed(const Mounted& mount) {
   return fail(EIO, "user {} must mount it again", mount.user);
 }
 
+// Seeing it closed takes the key, which only the daemon has, and only until then.
+void borrow_key(const std::string& store) {
+  const StoreDirectory directory(system_disk(), store);
+  process_keyring().sources().given = age::Secrets();
+  if (const auto file = directory.read_settings())
+    std::ignore = Safeguards(directory, *file).unlock(process_keyring(), store);
+}
+
 // As through a bind mount.
 bool is_still_served(const std::string& store) {
   return std::ranges::any_of(all_mounts(), [&](const Mounted& mount) {
@@ -39,6 +47,7 @@ Result<int> run_umount(const Arguments& arguments, Console& /*console*/) {
     return fail(EACCES, "permission denied: only the user who mounted {}, and root, may unmount it",
                 mountpoint);
   }
+  if (!mount->read_only && mount->is_trusted() && !is_dead(*mount)) borrow_key(mount->store);
   if (is_dead(*mount)) {
     TRY(clear_dead_mounts(mountpoint, mount->store, /*keep=*/0));
   } else if (const Status done = unmount(mountpoint, /*detach=*/false); !done) {

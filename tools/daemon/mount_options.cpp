@@ -12,7 +12,9 @@ namespace packfs {
 namespace {
 
 const std::vector<std::string_view> kOwnOptions = split(
-    "ro rw dirsync guard placeholder metrics follow take-over as-of= log= log-level= state=", ' ');
+    "ro rw dirsync guard placeholder metrics follow take-over as-of= log= log-level= state= "
+    "identity= passphrase-file=",
+    ' ');
 const std::vector<std::string_view> kForKernel =
     split("allow_other dev nodev suid nosuid exec noexec sync async", ' ');
 // True of every mount, or meant for mount(8).
@@ -39,7 +41,8 @@ struct Orders {
   std::vector<std::string> lists;
   std::string store, url, state_directory, mountpoint, log_file;
   bool foreground = false;
-  PACKFS_FIELDS(lists, store, url, state_directory, mountpoint, log_file, foreground)
+  Trailing<std::string> store_key;
+  PACKFS_FIELDS(lists, store, url, state_directory, mountpoint, log_file, foreground, store_key)
 };
 
 }  // namespace
@@ -62,6 +65,10 @@ Status MountOptions::add(std::string_view list) {
       log_file = std::filesystem::absolute(value, ignored);
     } else if (name == "state" && !value.empty()) {
       remote.state_directory = TRY(canonical_path(std::string(value)));
+    } else if (name == "identity" && !value.empty()) {
+      identity_files.emplace_back(value);
+    } else if (name == "passphrase-file" && !value.empty()) {
+      passphrase_files.emplace_back(value);
     } else if (option == "dirsync") {
       syncs_names = true;
     } else if (option == "take-over") {
@@ -107,8 +114,9 @@ Status MountOptions::set_store(const std::string& typed) {
 }
 
 std::string MountOptions::to_orders() const {
-  return encode(
-      Orders{lists, store, url, remote.state_directory, mountpoint, log_file, foreground});
+  Orders orders{lists, store, url, remote.state_directory, mountpoint, log_file, foreground};
+  if (key) orders.store_key = key->identity().text();
+  return encode(orders);
 }
 
 Result<MountOptions> MountOptions::from_orders(std::string_view orders) {
@@ -121,6 +129,9 @@ Result<MountOptions> MountOptions::from_orders(std::string_view orders) {
   options.mountpoint = given.mountpoint;
   options.log_file = given.log_file;
   options.foreground = given.foreground;
+  if (given.store_key)
+    options.key =
+        std::make_shared<const StoreKey>(TRY(age::Identity::parse_all(*given.store_key)).front());
   return options;
 }
 

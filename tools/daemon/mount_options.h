@@ -18,6 +18,8 @@ struct MountOptions : KernelMount {
   std::string as_of;            // a WHEN; empty for the live tree
   uint64_t follow_seconds = 0;
   std::string url;  // of a remote store
+  std::vector<std::string> identity_files, passphrase_files;
+  StoreKey::Pointer key;  // of an encrypted store, once it is unlocked
   VolumeOptions volume;
   RemoteAccess remote;
   std::vector<std::string> lists;  // as they were added

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/process.h"
 #include "tools/daemon/daemon.h"
 #include "tools/daemon/mount_service.h"
 #include "tools/daemon/process.h"
@@ -42,6 +43,10 @@ void take_over_from_last_worker(MountOptions& options, KeeperLink& keeper, Reque
 Status work_for(KeeperLink& keeper, const std::string& orders, const CommandRunner& run_command) {
   const Descriptor signals = prepare_process();
   MountOptions options = TRY(MountOptions::from_orders(orders));
+  if (options.key) {
+    forbid_core_dumps();
+    process_keyring().remember(options.key);
+  }
   TRY(keeper.stand_by());
   const bool first = keeper.earlier_workers() == 0;
   if (const Status logging = start_logging(options); first) TRY(logging);

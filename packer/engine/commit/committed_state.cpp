@@ -15,10 +15,12 @@ constexpr std::string_view kBuilding = "rebuilding the index";
 
 }  // namespace
 
-CommittedState::CommittedState(StoreDirectory directory, ObjectStore& store, uint64_t cache_bytes)
+CommittedState::CommittedState(StoreDirectory directory, ObjectStore& store, uint64_t cache_bytes,
+                               StoreKey::Pointer key)
     : directory_(std::move(directory)),
       store_(store),
       cache_bytes_(cache_bytes),
+      key_(std::move(key)),
       run_cache_(std::make_shared<RunCache>(
           cache_bytes, std::make_shared<DamageNotes>(directory_.disk(), directory_.path()))),
       leaf_reader_(std::make_shared<LeafReader>(
@@ -27,8 +29,10 @@ CommittedState::CommittedState(StoreDirectory directory, ObjectStore& store, uin
 
 Result<std::unique_ptr<CommittedState>> CommittedState::open(const StoreDirectory& directory,
                                                              ObjectStore& store, uint64_t store_id,
-                                                             uint64_t cache_bytes) {
-  std::unique_ptr<CommittedState> committed(new CommittedState(directory, store, cache_bytes));
+                                                             uint64_t cache_bytes,
+                                                             StoreKey::Pointer key) {
+  std::unique_ptr<CommittedState> committed(
+      new CommittedState(directory, store, cache_bytes, std::move(key)));
   Timeline timeline = TRY(Timeline::open(store, store_id, committed->run_cache_));
   const Head head = TRY(load_head(timeline));
   committed->next_content_ = head.next_content;
@@ -101,13 +105,18 @@ Status CommittedState::adopt_index(const std::shared_ptr<Index>& index) {
   return {};
 }
 
+Result<std::shared_ptr<Index>> CommittedState::open_level_db() const {
+  return Index::open(directory_.disk(), directory_.index_path(), cache_bytes_,
+                     cipher_for(key_, "index"));
+}
+
 Status CommittedState::open_index() {
   // Then building one says why not.
   if (!directory_.claim_index()) {
     *index_failed_ = true;
     return {};
   }
-  const auto index = Index::open(directory_.disk(), directory_.index_path(), cache_bytes_);
+  const auto index = open_level_db();
   if (index) return adopt_index(*index);
   log_warning(index.error().message);
   // No room to open it is no reason to throw it away.
@@ -132,7 +141,7 @@ Result<std::shared_ptr<Index>> CommittedState::build_index(const Progress& progr
   // Where the timeline is damaged too, the old index may be all there is to repair it from.
   TRY(timeline.read_all(progress));
   TRY(directory_.clear_index());
-  auto index = TRY(Index::open(directory_.disk(), directory_.index_path(), cache_bytes_));
+  auto index = TRY(open_level_db());
   TRY(index->apply_many(*with_progress(timeline.seek({}, {}), kBuilding, progress)));
   TRY(catch_up(*index, progress));
   return index;

@@ -17,7 +17,8 @@ class CommittedState {
   // Opens the timeline alone, and writes nothing.
   static Result<std::unique_ptr<CommittedState>> open(const StoreDirectory& directory,
                                                       ObjectStore& store, uint64_t store_id,
-                                                      uint64_t cache_bytes);
+                                                      uint64_t cache_bytes,
+                                                      StoreKey::Pointer key = nullptr);
 
   State::Pointer state() const;
   // The same for a reader that needs no contents and may take any time: it keeps neither containers
@@ -25,6 +26,8 @@ class CommittedState {
   State::Pointer state_without_contents();
   LeafReader& leaf_reader() const { return *leaf_reader_; }
   ObjectStore& store() const { return store_; }
+  // Null unless the store is encrypted.
+  const StoreKey::Pointer& key() const { return key_; }
   Pins& pins() { return pins_; }
   DamageNotes& damage() const { return *run_cache_->damage; }
   ContentId new_content_id() { return next_content_++; }
@@ -74,10 +77,12 @@ class CommittedState {
   Result<std::vector<ContainerId>> collect();
 
  private:
-  CommittedState(StoreDirectory directory, ObjectStore& store, uint64_t cache_bytes);
+  CommittedState(StoreDirectory directory, ObjectStore& store, uint64_t cache_bytes,
+                 StoreKey::Pointer key);
 
   void install(const Head& head, Timeline timeline);
   Result<bool> is_in_newest(ContainerId id) const;
+  Result<std::shared_ptr<Index>> open_level_db() const;
   Status withdraw_uncertain();
   using Edits = std::function<std::unique_ptr<Cursor>()>;
   Status publish(const Head& head, const Edits& edits, Status (Index::*apply)(Cursor&),
@@ -88,6 +93,7 @@ class CommittedState {
   const StoreDirectory directory_;
   ObjectStore& store_;
   const uint64_t cache_bytes_;
+  const StoreKey::Pointer key_;
   const std::shared_ptr<RunCache> run_cache_;
   const std::shared_ptr<LeafReader> leaf_reader_;
   Pins pins_;

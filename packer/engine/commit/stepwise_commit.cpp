@@ -1,5 +1,6 @@
 #include "packer/engine/commit/stepwise_commit.h"
 
+#include "packer/objects/encryption/encrypted_store.h"
 #include "packer/objects/local_store.h"
 
 namespace packfs {
@@ -49,22 +50,26 @@ Status StepwiseCommit::add(CommitBuilder& step, Pins::Pin pin) {
 
 Result<Run::Pointer> StepwiseCommit::set_aside(Cursor& edits) {
   Disk& disk = directory_.disk();
+  TRY(clear_scratch(directory_));
   TRY(disk.make_directory(directory_.scratch_path()));
-  LocalStore scratch(disk, directory_.scratch_path());
-  const std::string folder = directory_.scratch_path() + "/" + run_format::kFolder;
-  const auto clear = [&]() -> Status {
-    for (const DirectoryEntry& file : disk.list(folder).value_or(std::vector<DirectoryEntry>()))
-      TRY(disk.remove(folder + "/" + file.name));
-    return disk.remove(folder);
-  };
-  TRY(clear());  // of what a crash has left
-  const auto run = Run::write(scratch, {base_->head().store_id, {commit_.number, commit_.number}},
+  std::shared_ptr<ObjectStore> scratch =
+      std::make_shared<LocalStore>(disk, directory_.scratch_path());
+  if (committed_.key()) scratch = with_encryption(scratch, committed_.key(), {run_format::kFolder});
+  const auto run = Run::write(*scratch, {base_->head().store_id, {commit_.number, commit_.number}},
                               edits, committed_.run_cache());
-  TRY(clear());
-  TRY(disk.remove(directory_.scratch_path()));
+  TRY(clear_scratch(directory_));
   return run;
 }
 
 Status StepwiseCommit::publish() { return committed_.publish(state_->head(), steps_, retired_); }
+
+Status clear_scratch(const StoreDirectory& directory) {
+  Disk& disk = directory.disk();
+  const std::string folder = directory.scratch_path() + "/" + run_format::kFolder;
+  for (const DirectoryEntry& file : disk.list(folder).value_or(std::vector<DirectoryEntry>()))
+    TRY(disk.remove(folder + "/" + file.name));
+  TRY(disk.remove(folder));
+  return disk.remove(directory.scratch_path());
+}
 
 }  // namespace packfs

@@ -36,4 +36,7 @@ class StepwiseCommit {
   std::vector<Container> retired_;
 };
 
+// Removes the steps that a crash has left. No such commit may be under way.
+Status clear_scratch(const StoreDirectory& directory);
+
 }  // namespace packfs

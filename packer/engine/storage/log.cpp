@@ -24,10 +24,10 @@ Status Log::create(Disk& disk, const std::string& directory) {
   return disk.sync_directory(parent_path(directory));
 }
 
-Result<std::unique_ptr<Log>> Log::resume(Disk& disk, std::string directory, uint64_t store_id,
-                                         const LogReader& reader, uint64_t from,
-                                         const LogExtent& extent) {
-  std::unique_ptr<Log> log(new Log(disk, std::move(directory), store_id));
+Result<std::unique_ptr<Log>> Log::resume(Disk& disk, std::string directory,
+                                         const log_format::Owner& owner, const LogReader& reader,
+                                         uint64_t from, const LogExtent& extent) {
+  std::unique_ptr<Log> log(new Log(disk, std::move(directory), owner));
   log->mark_ = TRY(disk.open(mark_path(log->directory_), OpenMode::kUpdate));
   log->end_ = extent.end;
   log->synced_ = extent.synced;
@@ -50,10 +50,10 @@ Result<std::unique_ptr<Log>> Log::resume(Disk& disk, std::string directory, uint
     TRY(last->truncate(extent.end - start));
   }
   TRY(log->rewrite_tail(segments));
-  log->reader_ = std::make_shared<LogReader>(store_id, std::move(segments));
+  log->reader_ = std::make_shared<LogReader>(owner, std::move(segments));
   TRY(log->sync_files(*log->reader_, /*names=*/true));
   if (std::exchange(log->synced_, extent.end) != extent.end) {
-    log_failure(log->mark_->write(0, log_format::encode_mark(store_id, extent.end)));
+    log_failure(log->mark_->write(0, log_format::encode_mark(owner.store_id, extent.end)));
   }
   return log;
 }
@@ -96,7 +96,13 @@ Status Log::append(std::string_view changes, std::string_view data) {
   const std::lock_guard lock(mutex_);
   if (failure_) return fail(*failure_);
   const auto& [start, file] = *reader_->segments().rbegin();
-  std::string record = log_format::encode_heads(store_id_, end_, synced_, changes, data);
+  std::string sealed_changes, sealed_data;
+  if (const auto& cipher = owner_.cipher) {
+    changes = sealed_changes = cipher->seal(changes, log_format::Owner::context_of_changes(end_));
+    if (!data.empty())
+      data = sealed_data = cipher->seal(data, log_format::Owner::context_of_data(end_, changes));
+  }
+  std::string record = log_format::encode_heads(owner_.store_id, end_, synced_, changes, data);
   if (data.size() < kCheaperToCopyBytes) record += std::exchange(data, {});
   Status written = file->write(end_ - start, record);
   if (written && !data.empty()) {
@@ -160,7 +166,7 @@ Status Log::sync_up_to(uint64_t wanted) {
 
   Status synced = sync_files(*reader, names);
   // The mark may lag, so it needs no sync and its failure is not the caller's.
-  if (synced) log_failure(mark_->write(0, log_format::encode_mark(store_id_, covered)));
+  if (synced) log_failure(mark_->write(0, log_format::encode_mark(owner_.store_id, covered)));
 
   lock.lock();
   if (synced) {
@@ -177,7 +183,7 @@ Status Log::rotate() {
   LogReader::Segments segments = reader_->segments();
   if (segments.rbegin()->first == end_) return {};
   segments[end_] = TRY(disk_.open(segment_path(end_), OpenMode::kReplace));
-  reader_ = std::make_shared<LogReader>(store_id_, std::move(segments));
+  reader_ = std::make_shared<LogReader>(owner_, std::move(segments));
   padded_end_ = 0;
   names_synced_ = false;
   return {};
@@ -195,13 +201,13 @@ Status Log::drop_before(uint64_t position, bool keep_files) {
     std::unique_lock lock(mutex_);
     LogReader::Segments segments = reader_->segments();
     segments.erase(segments.begin(), segments.lower_bound(position));
-    closing = std::exchange(reader_, std::make_shared<LogReader>(store_id_, std::move(segments)));
+    closing = std::exchange(reader_, std::make_shared<LogReader>(owner_, std::move(segments)));
     synced_ = std::max(synced_, position);
     if (position == end_) failure_.reset();
     lock.unlock();
     if (dropped.empty()) return {};
     // If the commit is ever lost, this mark tells that the log does not reach back to its parent.
-    TRY(mark_->write(0, log_format::encode_mark(store_id_, synced_)));
+    TRY(mark_->write(0, log_format::encode_mark(owner_.store_id, synced_)));
     TRY(mark_->sync());
   }
   for (const std::string& path : dropped) {

@@ -19,7 +19,8 @@ class Log {
 
   // Goes on after a replay of `reader`, which began at `from`: cuts off what follows the last
   // record and makes the rest durable.
-  static Result<std::unique_ptr<Log>> resume(Disk& disk, std::string directory, uint64_t store_id,
+  static Result<std::unique_ptr<Log>> resume(Disk& disk, std::string directory,
+                                             const log_format::Owner& owner,
                                              const LogReader& reader, uint64_t from,
                                              const LogExtent& extent);
 
@@ -40,8 +41,8 @@ class Log {
   std::optional<Error> failure() const;
 
  private:
-  Log(Disk& disk, std::string directory, uint64_t store_id)
-      : disk_(disk), directory_(std::move(directory)), store_id_(store_id) {}
+  Log(Disk& disk, std::string directory, log_format::Owner owner)
+      : disk_(disk), directory_(std::move(directory)), owner_(std::move(owner)) {}
 
   std::string segment_path(uint64_t start) const;
   Status rewrite_tail(const LogReader::Segments& segments);
@@ -51,7 +52,7 @@ class Log {
 
   Disk& disk_;
   const std::string directory_;
-  const uint64_t store_id_;
+  const log_format::Owner owner_;
 
   std::mutex sync_mutex_;  // before mutex_; guards mark_
   std::shared_ptr<File> mark_;

@@ -181,9 +181,12 @@ Status Run::verify(const Progress& progress) const {
 }
 
 Status Run::copy_to(ObjectStore& store, const std::string& name) const {
-  const bool first = verify_copy(*copies_.front()).has_value();
-  if (!first) TRY(verify_copy(*copies_.back()));
-  return copy_object(*(first ? copies_.front() : copies_.back()), store, name);
+  // That of the same name if it can be, as an encrypted one then keeps its bytes.
+  const Readable* chosen = copies_.front().get();
+  const Readable* other = copies_.back().get();
+  if (name != this->name()) std::swap(chosen, other);
+  if (!verify_copy(*chosen)) TRY(verify_copy(*(chosen = other)));
+  return store.copy_in(*chosen, name);
 }
 
 Status Run::complete(ObjectStore& store) const {

@@ -129,6 +129,8 @@ Status apply_line(const Assignment& line, SettingsFile& file) {
   if (!line.value) return fail(EINVAL, "expected NAME = VALUE");
   if (line.name == "id") {
     file.store_id = TRY(parse_number(*line.value, 16));
+  } else if (line.name == "key") {
+    file.key_id = TRY(parse_number(*line.value, 16));
   } else if (line.name != "format") {
     TRY(TRY(find_setting(line.name))->set(file.settings, *line.value, Setting::Origin::kStored));
   }
@@ -229,6 +231,11 @@ std::string new_settings_file(uint64_t store_id) {
       "# A packfs store. 'packfs config' lists and changes the settings.\n"
       "format = {}\nid = {:016x}\n",
       kNewestFormat, store_id);
+}
+
+std::string with_key_id(std::string_view text, uint64_t key_id) {
+  return edit_settings_file(edit_settings_file(text, "format", std::to_string(kNewestFormat)),
+                            "key", fmt::format("{:016x}", key_id));
 }
 
 std::string edit_settings_file(std::string_view text, std::string_view name,

@@ -96,6 +96,7 @@ Result<TimeWindow> parse_time_window(std::string_view text);
 struct SettingsFile {
   uint64_t store_id = 0;
   Settings settings;
+  uint64_t key_id = 0;  // 0 unless it is encrypted
 };
 
 // Where a store is. S3 and HDFS keep their own redundancy, so there parity is off unless it is set.
@@ -105,6 +106,8 @@ enum class StorePlace : uint8_t { kLocal, kRemote };
 Result<SettingsFile> parse_settings_file(std::string_view text,
                                          StorePlace place = StorePlace::kLocal);
 std::string new_settings_file(uint64_t store_id);
+// `text`, for a store that is encrypted with the key of that id.
+std::string with_key_id(std::string_view text, uint64_t key_id);
 // `text` with that one setting changed, and all else as it was.
 std::string edit_settings_file(std::string_view text, std::string_view name,
                                std::string_view value);

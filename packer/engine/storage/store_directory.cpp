@@ -91,14 +91,14 @@ Status StoreDirectory::make_unused() const {
   return named.failed_with(EACCES) ? Status() : named;
 }
 
-Status StoreDirectory::create_if_missing(Time now) const {
+Status StoreDirectory::create_if_missing(Time now, const NewKey* key) const {
   if (is_store()) return {};
   TRY(make_unused());
   // Until it gets its final name, this file marks the directory as ours and as holding nothing.
   TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
   TRY(disk_->sync_directory(path_));
   const StoreLock held = TRY(lock("creating it"));
-  return is_store() ? disk_->remove(unfinished_path()) : initialize(now);
+  return is_store() ? disk_->remove(unfinished_path()) : initialize(now, key);
 }
 
 Status StoreDirectory::remove_files(const std::string& folder,
@@ -119,6 +119,13 @@ Status StoreDirectory::restart_log() const {
   return remove_files(log_path(), [](std::string_view name) {
     return log_format::segment_start(name).has_value();
   });
+}
+
+Result<bool> StoreDirectory::log_has_bytes() const {
+  for (const DirectoryEntry& entry : TRY(disk_->list(log_path()))) {
+    if (log_format::segment_start(entry.name) && entry.size > 0) return true;
+  }
+  return false;
 }
 
 Status StoreDirectory::claim_index() const {
@@ -162,15 +169,19 @@ Status StoreDirectory::clear_state() const {
   return clear_index();
 }
 
-Status StoreDirectory::initialize(Time now) const {
+Status StoreDirectory::initialize(Time now, const NewKey* key) const {
   const auto settings = TRY(disk_->open(unfinished_path(), OpenMode::kUpdate));
 
   LocalStore store(*disk_, path_);
   for (const std::string& name : run_format::object_names({})) {
     if (store.open(name)) TRY(store.remove(name));
   }
-  const std::string text = new_settings_file(random_number());
-  TRY(start_timeline(TRY(parse_settings_file(text, place())), now));
+  std::string text = new_settings_file(random_number());
+  if (key != nullptr) text = with_key_id(text, key->key->id());
+  const SettingsFile file = TRY(parse_settings_file(text, place()));
+  TRY(write_key_files(*Safeguards(*this, file).places().front().parity,
+                      key != nullptr ? key->files : KeyFiles()));
+  TRY(start_timeline(file, key != nullptr ? key->key : nullptr, now));
   TRY(settings->truncate(0));
   TRY(settings->write(0, text));
   TRY(settings->sync());
@@ -178,7 +189,8 @@ Status StoreDirectory::initialize(Time now) const {
   return disk_->sync_directory(path_);
 }
 
-Status StoreDirectory::start_timeline(const SettingsFile& file, Time now) const {
+Status StoreDirectory::start_timeline(const SettingsFile& file, StoreKey::Pointer key,
+                                      Time now) const {
   const uint64_t store_id = file.store_id;
   const Head head{.store_id = store_id,
                   .commit = {.hash = checksum(encode(now), store_id), .time = now}};
@@ -187,7 +199,7 @@ Status StoreDirectory::start_timeline(const SettingsFile& file, Time now) const 
   state.put(std::string(keys::kHead), encode(head));
   state.put(commit_key(0), encode(head.commit));
   TRY(Log::create(*disk_, log_path()));
-  const Safeguards safeguards(*this, file);
+  const Safeguards safeguards(*this, file, std::move(key));
   TRY(Run::write(*safeguards.local(), {.store_id = store_id, .hash = head.commit.hash},
                  *state.seek({}, {}), std::make_shared<RunCache>(0)));
   return {};

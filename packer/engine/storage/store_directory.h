@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/disk.h"
+#include "packer/engine/storage/key_files.h"
 #include "packer/engine/storage/settings.h"
 
 namespace packfs {
@@ -53,11 +54,11 @@ class StoreDirectory {
   // Fails with EACCES, and says what to do, if this user may not enter the directory.
   Status check_entry() const;
   // Makes a store with an empty tree, unless this is one. Refuses a directory that holds anything
-  // else, untouched. An interrupted call is finished by the next.
-  Status create_if_missing(Time now) const;
+  // else, untouched. An interrupted call is finished by the next. With a key, it is encrypted.
+  Status create_if_missing(Time now, const NewKey* key = nullptr) const;
   // The first and the last step of that. The caller of the last holds the lock.
   Status make_unused() const;
-  Status initialize(Time now) const;
+  Status initialize(Time now, const NewKey* key) const;
   // These three delete only files with names that packfs gives them.
   // The settings, timeline, log and index.
   Status clear_state() const;
@@ -68,7 +69,9 @@ class StoreDirectory {
   // So this marks an empty directory as ours, and fails for one that holds anything and is not.
   Status claim_index() const;
   // Writes commit 0 and an empty log, where there is neither.
-  Status start_timeline(const SettingsFile& file, Time now) const;
+  Status start_timeline(const SettingsFile& file, StoreKey::Pointer key, Time now) const;
+  // Whether the log may have a record, for one who cannot read it.
+  Result<bool> log_has_bytes() const;
 
   // Waits for a holder that is closing, and `patience` for any other: a daemon needs a moment to
   // learn that it was unmounted, and a killed one to die. Then fails with EBUSY and says who it is.

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "packer/engine/commit/stepwise_commit.h"
 #include "packer/replication/erased_cache.h"
 #include "packer/upkeep/checkpoint.h"
 #include "packer/upkeep/leaf_upkeep.h"
@@ -89,9 +90,10 @@ Status tidy_until(WritableVolume& volume, const Progress& progress,
   constexpr int kMostTries = 1000;
   for (int tries = 0; TRY(volume.tidy(progress)), !done(); ++tries) {
     if (tries == kMostTries) {
-      return fail(EBUSY,
-                  "the erasure is unfinished, as other commands still read the old state; the mount "
-                  "finishes it after them, and 'packfs status' tells when");
+      return fail(
+          EBUSY,
+          "the erasure is unfinished, as other commands still read the old state; the mount "
+          "finishes it after them, and 'packfs status' tells when");
     }
     TRY(progress("waiting for readers of the old state", 0, 0));
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
@@ -119,6 +121,7 @@ Result<std::vector<std::string>> wipe_needless(WritableVolume& volume, const Pro
     TRY(place.parity->take_stock());
   const StoreDirectory& directory = volume.directory();
   TRY(empty_cache(directory));
+  TRY(clear_scratch(directory));
   // Nobody else needs the removal of old segments and scratch files to be durable.
   TRY(directory.disk().sync_directory(directory.log_path()));
   TRY(directory.disk().sync_directory(directory.path()));

@@ -194,7 +194,10 @@ Status ParityStore::protect(const std::string& name) {
 Result<uint64_t> ParityStore::heal(const std::string& name,
                                    const std::function<Status(const Readable&)>& replace) {
   MendableObject object(*this, name, TRY(inner_->open_uncached(name)));
-  Patches found = TRY(object.search());
+  auto searched = object.search();
+  if (searched.failed_with(kDamaged) || searched.failed_with(ENOENT))
+    return fail(ENODATA, "{} has no sound parity", name);
+  Patches found = TRY(std::move(searched));
   if (!found.complete) return fail(kDamaged, "{} has more damage than its parity mends", name);
   if (!object.changes_anything(found)) return 0;
   const uint64_t wrong_bytes = std::max<uint64_t>(found.size(), 1);

@@ -52,7 +52,7 @@ class ParityStore final : public ObjectStore {
   // Gives parity to an object as it is now, so the caller must know that it is sound.
   Status protect(const std::string& name);
   // Gives `replace` the right bytes of an object, if it has others. Returns how many were wrong.
-  // Fails with kDamaged if the parity does not reach.
+  // Fails with kDamaged if the parity does not reach, and with ENODATA if it is missing or useless.
   Result<uint64_t> heal(const std::string& name,
                         const std::function<Status(const Readable&)>& replace);
 

@@ -160,7 +160,7 @@ TEST(LocalStore, RemovalIsDurableButSparesReaders) {
   ASSERT_OK(put_object(store, "folder/a", bytes));
   const auto object = must(store.open("folder/a"));
   ASSERT_OK(store.remove("folder/a"));
-  ASSERT_OK(copy_object(*object, store, "folder/b"));
+  ASSERT_OK(store.copy_in(*object, "folder/b"));
   disk.power_cut(0);
   EXPECT_EQ(disk.files(), std::vector<std::string>{"/folder/b"});
   EXPECT_TRUE(must(disk.read_file("/folder/b")) == bytes);

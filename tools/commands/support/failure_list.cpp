@@ -32,6 +32,7 @@ std::string unescape(std::string_view text) {
 FailureList::FailureList(const Session& session)
     : console_(session.console),
       named_(session.arguments.has("--failures")),
+      encrypted_(session.volume.safeguards().is_encrypted()),
       path_(named_ ? session.arguments.get("--failures")
                    : session.volume.directory().path() + "/" + StoreDirectory::kFailures) {}
 
@@ -52,7 +53,7 @@ bool FailureList::is_new(const std::string& path) {
 }
 
 Status FailureList::list(const std::string& path, const std::string& cause) {
-  if (count_++ == 0) {
+  if (count_++ == 0 && (named_ || !encrypted_)) {
     file_ = Descriptor(open(unfinished(path_).c_str(),
                             O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
     if (file_) flock(file_.get(), LOCK_EX | LOCK_NB);  // so that an erasure leaves it
@@ -83,6 +84,7 @@ Result<int> FailureList::finish(bool complete, Json& json, std::string& text) {
     json.text("failures", path_);
     text += fmt::format("; to try those again, add --retry {}", printable(path_));
   }
+  if (!file_ && encrypted_) text += "; to have them listed, add --failures FILE";
   text += "\n";
   return 1;
 }

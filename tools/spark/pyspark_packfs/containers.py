@@ -3,7 +3,8 @@
 import struct
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate
 
 import xxhash
@@ -20,14 +21,23 @@ MOST_GAP_BYTES = 512 << 10
 MOST_FILE_BYTES = 2**31 - 16
 
 
+def reader_of(objects: Objects, line: ContainerLine, key: str) -> Callable[[int, int], bytes]:
+    if not key:
+        return partial(objects.read, line["object"])
+    # Other stores do without the package that this needs.
+    from .encryption import EncryptedObject
+
+    return EncryptedObject(objects, line["object"], line["size"], key).read
+
+
 class Container:
     """Reads the frames that `pieces` need, joining neighbours into one request."""
 
-    def __init__(self, objects: Objects, line: ContainerLine, pieces: list[Piece]) -> None:
-        self._objects = objects
+    def __init__(self, objects: Objects, line: ContainerLine, pieces: list[Piece], key: str) -> None:
+        self._read = reader_of(objects, line, key)
         self._name = line["object"]
         table_size = line["seek_table_size"]
-        table = objects.read(self._name, line["size"] - table_size, table_size)
+        table = self._read(line["size"] - table_size, table_size)
         if xxhash.xxh3_64_hexdigest(table) != line["seek_table_hash"]:
             raise self._damaged("its seek table is bad")
         frames = list(struct.iter_unpack("<III", table[8:-9]))
@@ -81,7 +91,7 @@ class Container:
             if gap > MOST_GAP_BYTES or total > MOST_REQUEST_BYTES:
                 break
             until = index + 1
-        self._stored = self._objects.read(self._name, starts[first], starts[until] - starts[first])
+        self._stored = self._read(starts[first], starts[until] - starts[first])
         self._fetched = range(first, until)
 
     def _damaged(self, what: str) -> PackfsError:
@@ -89,9 +99,9 @@ class Container:
 
 
 def read_files(
-    objects: Objects, lines: dict[int, ContainerLine], files: list[FileLine]
+    objects: Objects, lines: dict[int, ContainerLine], files: list[FileLine], key: str = ""
 ) -> Iterator[bytes]:
-    """The content of each file in turn."""
+    """The content of each file in turn. `key` is that of an encrypted store."""
     pieces: dict[int, list[Piece]] = defaultdict(list)
     for file in files:
         if file.get("lost") or file["size"] > MOST_FILE_BYTES:
@@ -105,7 +115,7 @@ def read_files(
     def read(piece: Piece) -> bytes:
         _, length, skip, number, offset, size, checksum = piece
         if number not in opened:
-            opened[number] = Container(objects, lines[number], pieces[number])
+            opened[number] = Container(objects, lines[number], pieces[number], key)
         left[number] -= 1
         container = opened[number] if left[number] else opened.pop(number)
         if skip + length > size:

@@ -47,7 +47,8 @@ class Job:
         words = ["job", "--json", WAIT_TO_BEGIN, *flags, "--", "begin", store]
         begun = json.loads(b"".join(packfs(words)))
         try:
-            return Job(begun["job"], begun["store"], log_in(source, begun["store"]))
+            login = log_in(source, begun["store"]).with_key_of(store)
+            return Job(begun["job"], begun["store"], login)
         except BaseException:
             Job(begun["job"], begun["store"], Login()).abort()
             raise

@@ -51,7 +51,7 @@ def contents_at(locations: Iterator[pyarrow.Array], login: Login) -> Iterator[py
             containers |= {line["id"]: line for line in needed}
             files.append(file)
     if files:
-        contents = read_files(open_objects(store, login), containers, files)
+        contents = read_files(open_objects(store, login), containers, files, login.key)
         for batch in batches(files):
             yield pyarrow.array([next(contents) for _ in batch], pyarrow.binary())
 

@@ -1,12 +1,13 @@
-"""Delegation tokens, which the driver fetches with Kerberos for executors that have no ticket.
+"""What the driver fetches for executors: delegation tokens, and the key of an encrypted store.
 
-On the driver:      login = log_in(source, store)
+On the driver:      login = log_in(source, url).with_key_of(store)
 On an executor:     open_objects(line, login), or subprocess.run(..., env=login.environment())
 """
 
+import json
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .program import PackfsError, packfs
@@ -30,10 +31,19 @@ class Login:
 
     # Lines of HOST:PORT=TOKEN, so that each cluster is shown only its own token.
     tokens: str = field(default="", repr=False)
+    key: str = field(default="", repr=False)
+
+    def with_key_of(self, store: str) -> "Login":
+        """The driver must be able to open the store."""
+        target = ["--", store.removeprefix("file://")]
+        if not json.loads(b"".join(packfs(["key", "list", "--json", *target])))["encrypted"]:
+            return self
+        return replace(self, key=b"".join(packfs(["key", "export", *target])).decode().strip())
 
     def environment(self) -> dict[str, str]:
-        """All variables of this process, and the tokens."""
-        return dict(os.environ) | ({TOKEN: self.tokens} if self.tokens else {})
+        """All variables of this process, and the secrets."""
+        secrets = {TOKEN: self.tokens, "PACKFS_IDENTITY": self.key}
+        return dict(os.environ) | {name: value for name, value in secrets.items() if value}
 
     def token_for(self, servers: Collection[str]) -> str:
         """The one that packfs would choose in that environment, if any."""

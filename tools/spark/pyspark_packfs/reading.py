@@ -69,8 +69,8 @@ def read(
     given = {"timezone": str(spark.conf.get("spark.sql.session.timeZone"))}
     given |= {name.lower(): str(value) for name, value in options.items() if value is not None}
     given["path"] = os.fspath(store)
-    # The token travels in the function, so that no column or plan shows it.
-    login = log_in(url_of(given["path"], Choice(given)))
+    # Secrets travel in the function, so that no column or plan shows them.
+    login = log_in(url_of(given["path"], Choice(given))).with_key_of(given["path"])
 
     def packfs_content(locations: Iterator[pyarrow.Array]) -> Iterator[pyarrow.Array]:
         return contents_at(locations, login)

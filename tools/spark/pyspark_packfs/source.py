@@ -96,6 +96,7 @@ class Choice:
 
     def __init__(self, options: Mapping[str, str]) -> None:
         self.command = locate_command(options)
+        self.store = self.command[-2]
         self._period = period_of(options)
 
     def tasks(self) -> list[Task]:
@@ -111,7 +112,9 @@ class PackfsReader(DataSourceReader):
 
     def partitions(self) -> Sequence[InputPartition]:
         tasks = self._choice.tasks()
-        login = log_in(tasks[0].store["store"]) if "content" in self._columns else Login()
+        login = Login()
+        if "content" in self._columns:
+            login = log_in(tasks[0].store["store"]).with_key_of(self._choice.store)
         return [InputPartition((task, login)) for task in tasks]
 
     def read(self, partition: InputPartition) -> Iterator[pyarrow.RecordBatch]:
@@ -120,7 +123,7 @@ class PackfsReader(DataSourceReader):
         files = task.files()
         contents: Iterator[bytes] = iter(())
         if "content" in self._columns:
-            contents = read_files(open_objects(task.store, login), task.containers, files)
+            contents = read_files(open_objects(task.store, login), task.containers, files, login.key)
         for batch in batches(files):
             columns = attributes(batch)
             columns["content"] = pyarrow.array(list(islice(contents, len(batch))), pyarrow.binary())

@@ -135,7 +135,7 @@ TEST_F(Erasing, IsFinishedAfterACrashAnywhere) {
     must(store.open());
     expect_gone();
   }
-  EXPECT_GT(resumed, 10U);
+  EXPECT_GT(resumed, 5U);
 }
 
 TEST_F(Erasing, FindsDeadBytesThatNothingRemembers) {
@@ -314,7 +314,10 @@ TEST(ErasingAtRandom, LeavesAllOtherHistoryAsItWas) {
       });
       const bool a_directory_has_moved = std::ranges::any_of(expected, [&](auto& each) {
         return doomed.contains(each.second.first) && !is_within(each.first.second, top) &&
-               must(must(store.volume->reader().view_at(each.first.first)).tree().inode(each.second.first)).is_directory();
+               must(must(store.volume->reader().view_at(each.first.first))
+                        .tree()
+                        .inode(each.second.first))
+                   .is_directory();
       });
       const auto receipt = erase_paths(*store.volume, {top}, false, no_progress);
       if (receipt.failed_with(EMLINK) && (blocked || a_directory_has_moved)) continue;

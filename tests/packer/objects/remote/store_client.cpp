@@ -27,7 +27,7 @@ class Client {
       for (size_t i = 0; i < repeats; ++i) TRY(upload_->append(text));
       if (operation == "put") TRY(std::exchange(upload_, nullptr)->finish());
     } else if (operation == "copy") {
-      TRY(copy_object(*TRY(system_disk().open(text, OpenMode::kRead)), store, name));
+      TRY(store.copy_in(*TRY(system_disk().open(text, OpenMode::kRead)), name));
     } else if (operation == "open" || operation == "get" || operation == "read") {
       if (operation != "read") object_ = TRY(store.open(name));
       if (operation != "open") out = TRY(object_->read(0, TRY(object_->size())));

@@ -1,0 +1,46 @@
+#include "packer/integrity/parity_check.h"
+
+#include "packer/format/container_format.h"
+#include "packer/format/run_format.h"
+#include "packer/integrity/set_aside.h"
+
+namespace packfs {
+
+Result<ParityReport> check_by_parity(Safeguards& safeguards, bool heals, const Progress& progress) {
+  ParityStore& stored = *safeguards.places().back().parity;
+  if (heals) TRY(safeguards.tend_key_files());
+  std::vector<DirectoryEntry> objects;
+  uint64_t total = 0;
+  uint64_t done = 0;
+  for (const std::string& folder : {container_format::kFolder, container_format::kLeafFolder,
+                                    run_format::kFolder, kKeyFolder}) {
+    for (const DirectoryEntry& entry : TRY(stored.list(folder))) {
+      objects.push_back({folder + "/" + entry.name, entry.size});
+      total += entry.size;
+    }
+  }
+  ParityReport report;
+  for (const DirectoryEntry& object : objects) {
+    const std::string& name = object.name;
+    TRY(progress("checking parity", std::exchange(done, done + object.size), total));
+    const auto wrong_bytes = stored.heal(name, [&](const Readable& right) -> Status {
+      if (!heals) return {};
+      TRY(set_aside(stored, name));
+      return safeguards.replace(name, right);
+    });
+    // A writer has deleted it meanwhile.
+    if (wrong_bytes.failed_with(ENOENT) || wrong_bytes.failed_with(ESTALE)) continue;
+    ++report.objects;
+    if (wrong_bytes.failed_with(kDamaged)) {
+      report.damaged.push_back(name);
+    } else if (wrong_bytes.failed_with(ENODATA)) {
+      report.unprotected.push_back(name);
+    } else if (TRY(wrong_bytes) > 0) {
+      (heals ? report.healed : report.mendable).push_back(name);
+      if (heals) safeguards.note_mended(name, *wrong_bytes);
+    }
+  }
+  return report;
+}
+
+}  // namespace packfs
