@@ -5,6 +5,14 @@
 #include "packer/integrity/set_aside.h"
 
 namespace packfs {
+namespace {
+
+bool is_missing(ObjectStore& store, const std::string& name) {
+  const auto object = store.open_uncached(name);
+  return (object ? (*object)->size() : fail(object.error())).failed_with(ENOENT);
+}
+
+}  // namespace
 
 Result<ParityReport> check_by_parity(Safeguards& safeguards, bool heals, const Progress& progress) {
   ParityStore& stored = *safeguards.places().back().parity;
@@ -12,14 +20,24 @@ Result<ParityReport> check_by_parity(Safeguards& safeguards, bool heals, const P
   std::vector<DirectoryEntry> objects;
   uint64_t total = 0;
   uint64_t done = 0;
-  for (const std::string& folder : {container_format::kFolder, container_format::kLeafFolder,
-                                    run_format::kFolder, kKeyFolder}) {
+  const std::array folders{container_format::kFolder, container_format::kLeafFolder,
+                           run_format::kFolder, kKeyFolder};
+  for (const std::string& folder : folders) {
     for (const DirectoryEntry& entry : TRY(stored.list(folder))) {
       objects.push_back({folder + "/" + entry.name, entry.size});
       total += entry.size;
     }
   }
   ParityReport report;
+  // Parity comes after its object and goes before it, so this is no work under way.
+  for (const std::string& folder : folders) {
+    const std::string parity = ParityStore::kFolder + "/" + folder;
+    for (const DirectoryEntry& entry : TRY(stored.list(parity))) {
+      const std::string name = folder + "/" + entry.name;
+      if (is_missing(stored, name) && !is_missing(stored, parity + "/" + entry.name))
+        report.damaged.push_back(name);
+    }
+  }
   for (const DirectoryEntry& object : objects) {
     const std::string& name = object.name;
     TRY(progress("checking parity", std::exchange(done, done + object.size), total));

@@ -14,6 +14,8 @@ namespace {
 // Zips and 7zs are read from their end, so one that comes through a pipe is first copied.
 Status make_seekable(ArchiveFile& file, Stream& pipe) {
   if (file.start) return {};
+  if (!file.options.may_use_disk)
+    return fail(ESPIPE, "a zip or a 7z from a pipe would lie on the disk unencrypted; name a file");
   const char* variable = std::getenv("TMPDIR");
   const std::string folder = variable != nullptr ? variable : "/var/tmp";
   Descriptor copy(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));

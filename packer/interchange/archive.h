@@ -17,6 +17,8 @@ struct ArchiveOptions {
   // The charset, as iconv calls it, of the names in a tar and of those in a zip that it does not
   // mark as UTF-8. If empty, their bytes are kept.
   std::string names_from;
+  // Whether a zip or a 7z that comes through a pipe may be copied to a temporary file.
+  bool may_use_disk = true;
   // Asked now and then while a pipe gives nothing. If so, reading fails with ECANCELED.
   std::function<bool()> interrupted;
 };

@@ -40,6 +40,13 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote,
     return fail(ENOENT, "{} is not a packfs store", remote.url());
   }
   if (fresh) {
+    const auto begun = parse_settings_file(remote.read_settings().value_or(""));
+    if (begun && begun->key_id != 0 && options.new_key == nullptr) {
+      return fail(EINVAL,
+                  "{} is an encrypted store whose 'packfs init' or 'packfs copy' stopped; delete "
+                  "it and run that again",
+                  remote.url());
+    }
     TRY(directory.clear_state());
     return directory.initialize(options.now, options.new_key);
   }

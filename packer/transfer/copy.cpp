@@ -168,6 +168,13 @@ Result<ReplicaPlan> plan_replica(Volume& source, const std::string& destination,
   if (earlier->file.key_id == 0)
     return fail(EEXIST, "{} is not encrypted, though the source is; copy to a new place",
                 destination);
+  const KeyFiles theirs = TRY(read_key_files(*earlier->safeguards->places().back().parity));
+  for (const auto& [name, bytes] :
+       options.new_key != nullptr ? options.new_key->files : KeyFiles()) {
+    if (!theirs.contains(name))
+      return fail(EEXIST, "{} is a copy already, and has no key '{}'; add it with 'packfs key add'",
+                  destination, name);
+  }
   TRY(earlier->unlock(*options.keys));
   return ReplicaPlan{with_key_id(settings, earlier->file.key_id), earlier->safeguards->key()};
 }

@@ -9,6 +9,7 @@ struct CopyReport {
   uint64_t containers = 0;  // that the copy lacked
   uint64_t bytes = 0;
   uint64_t removed = 0;  // containers that it no longer needs
+  uint64_t kept = 0;     // objects that the source lacks, if there is no key to judge them
 };
 
 // Makes `destination`, a path or a URL, the same store as `source` at its last commit, with its

@@ -1,6 +1,7 @@
 #include "packer/transfer/keyless_copy.h"
 
 #include <algorithm>
+#include <set>
 
 #include "packer/engine/storage/object_listing.h"
 #include "packer/objects/encryption/encrypted_store.h"
@@ -24,6 +25,22 @@ Result<Sizes> list_runs(ObjectStore& store) {
 
 CommitNumber last_commit_of(const Sizes& runs) {
   return runs.empty() ? 0 : run_format::parse_name(base_name(runs.rbegin()->first))->last;
+}
+
+bool reach_checkpoint(const Sizes& runs) {
+  std::set<CommitNumber> reached;
+  for (const auto& [name, bytes] : runs) {
+    const run_format::Range range = *run_format::parse_name(base_name(name));
+    if (range.is_checkpoint() || reached.contains(range.first - 1)) reached.insert(range.last);
+  }
+  return reached.contains(last_commit_of(runs));
+}
+
+// No damage gives a well-formed header in which all that is random is new.
+Result<bool> were_written_apart(const Readable& first, const Readable& second) {
+  const auto one = age::Header::parse(TRY(first.read(0, kEncryptedStartBytes)));
+  const auto other = age::Header::parse(TRY(second.read(0, kEncryptedStartBytes)));
+  return one && other && one->mac != other->mac && one->stanzas[0].words != other->stanzas[0].words;
 }
 
 Result<bool> start_alike(const Readable& first, const Readable& second, uint64_t bytes) {
@@ -74,16 +91,14 @@ class KeylessCopier {
     }
 
     report_.commit = last_commit_of(runs);
-    std::vector<std::string> needless = TRY(destination_.mark(report_.commit, 0));
-    std::ranges::move(
-        TRY(destination_.commit(plan, used_id, [&](bool) { return send_runs(runs); })),
-        back_inserter(needless));
+    report_.kept = others.size();
+    const std::vector<std::string> old_marks = TRY(destination_.mark(report_.commit, 0));
+    TRY(destination_.commit(plan, used_id, [&](bool) -> Result<std::vector<std::string>> {
+      for (const auto& [name, bytes] : runs) TRY(send(name));
+      return {};
+    }));
     TRY(destination_.confirm());
-    for (const auto& [name, bytes] : others) {
-      needless.push_back(name);
-      if (name.starts_with(container_format::kFolder)) ++report_.removed;
-    }
-    for (const std::string& name : needless) TRY(store_.remove(name));
+    for (const std::string& name : old_marks) TRY(store_.remove(name));
     return destination_.drop_erased();
   }
 
@@ -144,6 +159,10 @@ class KeylessCopier {
     return use(*TRY(store.open_uncached(name)));
   }
 
+  bool is_vouched_for(const std::string& name) {
+    return source_.percent() > 0 && source_.heal(name, [](const Readable&) { return Status(); });
+  }
+
   // Returns whether the copy lacked it.
   Result<bool> send(const std::string& name) {
     TRY(progress_("copying", report_.bytes, 0));
@@ -154,6 +173,9 @@ class KeylessCopier {
     bool sent = false;
     const Status done = with_right_bytes(source_, name, [&](const Readable& right) -> Status {
       if (there && TRY(start_alike(right, **there, UINT64_MAX))) return {};
+      if (there && !TRY(were_written_apart(right, **there)) && !is_vouched_for(name))
+        return fail(kDamaged, "{} differs from its copy, and it takes a key to tell which is right",
+                    name);
       if (there) TRY(take_back(name));
       TRY(store_.copy_in(right, name));
       sent = true;
@@ -171,15 +193,6 @@ class KeylessCopier {
   Status take_back(const std::string& name) {
     TRY(destination_.confirm());
     return store_.remove(name);
-  }
-
-  Result<std::vector<std::string>> send_runs(const Sizes& runs) {
-    for (const auto& [name, bytes] : runs) TRY(send(name));
-    std::vector<std::string> needless;
-    for (const auto& [name, bytes] : TRY(list_runs(store_))) {
-      if (!runs.contains(name)) needless.push_back(name);
-    }
-    return needless;
   }
 
   ParityStore& source_;
@@ -223,9 +236,11 @@ Result<CopyReport> copy_without_key(const std::string& source, const std::string
     // A writer elsewhere may commit, merge and repack meanwhile.
     while (true) {
       const Sizes runs = TRY(list_runs(stored));
-      if (runs.empty()) return fail(kDamaged, "the timeline of {} is missing", source);
       const auto objects = TRY(list_objects(stored));
       if (TRY(list_runs(stored)) != runs) continue;
+      if (!reach_checkpoint(runs))
+        return fail(kDamaged, "the timeline of {} is incomplete; run 'packfs repair' on it first",
+                    source);
       Status copied = KeylessCopier(stored, destination, *held, verify, progress, report)
                           .run(plan, from.file.store_id, runs, objects);
       if (!copied.failed_with(ENOENT) && !copied.failed_with(ESTALE)) return copied;

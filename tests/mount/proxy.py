@@ -111,6 +111,7 @@ class Proxy:
         self.black_hole = self.strip_if_none_match = False
         self.data_host = LOOPBACK
         self.injected = Counter()
+        self.bytes_fetched = 0
         self._server, self._random, self._closed = server, random.Random(seed), threading.Event()
         self._front = Mock(lambda request: self._forward(request, server.port), tls)
         self._data = Mock(lambda request: self._forward(request, server.data_port), tls)
@@ -158,6 +159,7 @@ class Proxy:
             return request.reset()
         if fault == "lost" or (fault == "cut" and not body):
             return request.reset()
+        self.bytes_fetched += len(body)
         if status == 307:
             location = urlsplit(headers["location"])
             endpoint = self._data.endpoint.replace(LOOPBACK, self.data_host)

@@ -37,7 +37,9 @@ def store(volume, source, key):
 
 
 def key_names(store):
-    return [each["name"] for each in json.loads(packfs("key", "list", store, "--json").stdout)["keys"]]
+    return [
+        each["name"] for each in json.loads(packfs("key", "list", store, "--json").stdout)["keys"]
+    ]
 
 
 def flip(path, offset):
@@ -47,11 +49,15 @@ def flip(path, offset):
 
 
 def test_age_decrypts_every_kind_of_object(store, key, work):
+    write_files(work / "many", {f"many/{number}-leaf-name": b"" for number in range(100)})
+    packfs("import", work / "many", store, *key.flags)
     (key_file,) = store.glob("keys/*")
     (work / "store.key").write_bytes(decrypt(key.file, key_file.read_bytes()))
-    for folder in "containers", "leaves", "timeline":
-        plain = [decrypt(work / "store.key", path.read_bytes()) for path in store.glob(f"{folder}/*")]
-        assert any(holds(data, MARKER.encode()) for data in plain), folder
+    for folder, text in {"containers": MARKER, "leaves": "leaf-name", "timeline": MARKER}.items():
+        plain = [
+            decrypt(work / "store.key", path.read_bytes()) for path in store.glob(f"{folder}/*")
+        ]
+        assert any(holds(data, text.encode()) for data in plain), folder
     exported = packfs("key", "export", store, *key.flags).stdout
     assert exported.strip() in (work / "store.key").read_text()
     packfs("check", store, "--data", "--identity", work / "store.key")
@@ -87,7 +93,12 @@ def test_a_mount_leaves_nothing_readable_and_lends_its_key(store, volume, key, c
 def test_a_wrong_or_missing_key_changes_nothing(store, source, work):
     (work / "word").write_text("wrong\n")
     before = read_files(store)
-    commands = ["import", source, store], ["mount", store, work / "m"], ["repair", store], ["ls", store]
+    commands = (
+        ["import", source, store],
+        ["mount", store, work / "m"],
+        ["repair", store],
+        ["ls", store],
+    )
     for flags, cause in [
         ((), "give a key with --identity"),
         (Key(work / "other").flags, "this identity opens none of its keys"),
@@ -102,6 +113,24 @@ def test_a_wrong_or_missing_key_changes_nothing(store, source, work):
 def test_a_key_never_makes_a_plain_store(source, key, work):
     assert "packfs init" in packfs("import", source, work / "new", *key.flags, status=1).stderr
     assert not (work / "new").exists()
+    packfs("init", work / "plain")
+    for command in ["import", source, work / "plain"], ["mount", work / "plain", work / "m"]:
+        assert "is not encrypted" in packfs(*command, *key.flags, status=1).stderr
+
+
+def test_a_store_stays_encrypted_when_its_settings_lose_the_key(store, key):
+    packfs("config", store, "keep", "1h", *key.flags)
+    lines = (store / "packfs.conf").read_text().splitlines(keepends=True)
+    (store / "packfs.conf").write_text("".join(x for x in lines if not x.startswith("key")))
+    assert "is encrypted" in packfs("repair", store, status=1).stderr
+
+
+def test_a_zip_from_a_pipe_is_not_left_on_the_disk(store, source, key):
+    script = '(cd "$1" && zip -q - large) | "$2" import - "$3" --identity "$4"'
+    assert (
+        "name a file"
+        in run("sh", "-c", script, "-", source, PACKFS, store, key.file, status=1).stderr
+    )
 
 
 def test_a_key_is_taken_however_it_comes(store, key, work):
@@ -170,6 +199,19 @@ def test_parity_heals_and_a_copy_is_made_without_the_key(store, source, key, wor
     assert read_files(work / "copy/containers") == sound
     os.truncate(next(work.glob("copy/containers/*")), 1000)
     packfs("check", work / "copy", "--parity", status=1)
+    next(store.glob("containers/*")).unlink()
+    packfs("check", store, "--parity", status=1)
+
+
+def test_a_copy_without_the_key_takes_over_no_loss(store, source, key, work):
+    packfs("config", store, "parity", "0", *key.flags)
+    packfs("copy", store, work / "copy")
+    flip(next(store.glob("keys/*")), -1)
+    flip(container := next(store.glob("containers/*")), 70_000)
+    assert "takes a key" in packfs("copy", store, work / "copy", "--verify", status=1).stderr
+    container.unlink()
+    assert "stay in the copy" in packfs("copy", store, work / "copy").stderr
+    packfs("verify", source, work / "copy", *key.flags)
 
 
 def test_a_copy_encrypts_with_history_and_gives_a_new_key(source, key, work):
@@ -186,7 +228,9 @@ def test_a_copy_encrypts_with_history_and_gives_a_new_key(source, key, work):
     early = packfs("cat", work / "second", f"tree/{MARKER}", "--as-of", "early", *other.flags)
     assert early.stdout == f"a {MARKER}"
     assert "is encrypted" in packfs("copy", work / "plain", work / "first", status=1).stderr
-    packfs("copy", work / "plain", work / "first", *key.flags)
+    again = "copy", work / "plain", work / "first", *key.flags
+    assert "key add" in packfs(*again, "--recipient", other.recipient, status=1).stderr
+    packfs(*again)
     assert not files_holding(MARKER, work / "first")
 
 
@@ -222,12 +266,12 @@ def test_a_server_and_the_caches_see_nothing_readable(server, reach, host, key, 
     assert not files_holding(MARKER, writer.state, follower.state, work / "xdg")
     writer.umount()
     packfs("copy", url, work / "copy", env=os.environ | {"XDG_STATE_HOME": str(work / "other")})
-    assert run(PACKFS, "cat", work / "copy", f"tree/{MARKER}", *key.flags).stdout == f"a {MARKER}"
+    assert packfs("cat", work / "copy", f"tree/{MARKER}", *key.flags).stdout == f"a {MARKER}"
 
 
 def test_a_small_read_fetches_only_the_chunks_of_its_frame(store, key, minio, make_proxy, reach):
     proxy = make_proxy(minio)
     packfs("copy", store, url := reach(proxy))
-    proxy.seen.clear()
+    proxy.bytes_fetched = 0
     assert packfs("cat", url, f"tree/{MARKER}", *key.flags).stdout == f"a {MARKER}"
-    assert 0 < proxy.bytes_to_clients < len(FILES["large"]) / 2
+    assert 0 < proxy.bytes_fetched < len(FILES["large"]) / 2

@@ -36,7 +36,13 @@ def test_a_mounted_store_keeps_no_byte_of_it_while_producers_go_on(volume):
     plant(volume)
     early = root / f".packfs/snapshots/early/tree/d0/0{MARKER}"
     assert MARKER in early.read_text()
-    assert {path.parent.name for path in files_holding(MARKER, volume.store)} >= {"containers", "index", "leaves", "log", "timeline"}
+    assert {path.parent.name for path in files_holding(MARKER, volume.store)} >= {
+        "containers",
+        "index",
+        "leaves",
+        "log",
+        "timeline",
+    }
     produced, stop = {}, threading.Event()
 
     def produce():
@@ -85,11 +91,16 @@ def test_a_mount_finishes_it_after_a_kill(volume):
     root = volume.mount()
     plant(volume)
     volume.flush()
-    with injecting(volume.worker, "unlink", "signal=KILL", "-P", volume.containers()[0], "-o", os.devnull):
+    with injecting(
+        volume.worker, "unlink", "signal=KILL", "-P", volume.containers()[0], "-o", os.devnull
+    ):
         packfs("erase", root, SECRET, status=1)
     volume.expect_another_worker()
     assert not (root / SECRET).exists()
-    wait_until(lambda: '"erasing": false' in packfs("status", root, "--json", status=None).stdout, "the end")
+    wait_until(
+        lambda: '"erasing": false' in packfs("status", root, "--json", status=None).stdout,
+        "the end",
+    )
     assert not files_holding(MARKER, volume.store)
     assert_holds(root, KEPT)
 
@@ -110,7 +121,11 @@ def test_a_remote_store_and_its_readers_keep_no_byte_of_it(server, reach, host, 
 
     erase(url, SECRET)
     assert not files_holding(MARKER, writer.state, work / "xdg")
-    assert not [name for name in server.objects(place) if holds(server.read(f"{place}/{name}"), MARKER.encode())]
+    assert not [
+        name
+        for name in server.objects(place)
+        if holds(server.read(f"{place}/{name}"), MARKER.encode())
+    ]
     wait_until(lambda: not (follower.root / SECRET).exists(), "the follower")
     wait_until(lambda: (follower.state / "cache/erased").exists(), "it to drop its cache")
     assert not files_holding(MARKER, follower.state)
@@ -133,7 +148,12 @@ def test_wrong_paths_change_nothing(volume, work, command):
     log = packfs("log", volume.store).stdout
     for wrong in [], ["/"], [""], ["tree/../tree"]:
         packfs(command, volume.store, *wrong, status=2)
-    assert "UTF-16" in packfs(command, volume.store, "--paths-from", "-", input="\udcff\udcfet\0", status=2).stderr
+    assert (
+        "UTF-16"
+        in packfs(
+            command, volume.store, "--paths-from", "-", input="\udcff\udcfet\0", status=2
+        ).stderr
+    )
     assert "typo" in packfs(command, volume.store, "tree/d0", "typo", status=1).stderr
     assert packfs("log", volume.store).stdout == log
 

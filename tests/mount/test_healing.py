@@ -47,7 +47,9 @@ def harmed(imported, work):
 
 def test_a_mount_heals_every_object_and_says_so(imported, capfd):
     folders = "containers", "leaves", "timeline"
-    objects = {path: path.read_bytes() for name in folders for path in imported.store.glob(f"{name}/*")}
+    objects = {
+        path: path.read_bytes() for name in folders for path in imported.store.glob(f"{name}/*")
+    }
     for path, data in objects.items():
         burst = max(min(4096, len(data)), len(data) // 100)
         overwrite(path, len(data) - burst, burst)
@@ -79,12 +81,24 @@ def test_sectors_that_give_eio_cost_nothing(imported):
     root = imported.mount()
     assert (root / "large").read_bytes()[:10] == FILES["large"][:10]
     # The read, and its repetition for one page.
-    with injecting(imported.worker, "pread64", "error=EIO:when=1..2", "-P", container, "-o", os.devnull):
+    with injecting(
+        imported.worker, "pread64", "error=EIO:when=1..2", "-P", container, "-o", os.devnull
+    ):
         assert_holds(imported.root, FILES)
 
 
 def test_healthy_reads_never_open_parity(imported, work):
-    run("strace", "-fo", work / "calls", "-e", "trace=openat", PACKFS, "export", imported.store, work / "out")
+    run(
+        "strace",
+        "-fo",
+        work / "calls",
+        "-e",
+        "trace=openat",
+        PACKFS,
+        "export",
+        imported.store,
+        work / "out",
+    )
     assert_holds(work / "out", FILES)
     calls = (work / "calls").read_text()
     assert "/containers/" in calls

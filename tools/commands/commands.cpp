@@ -39,9 +39,11 @@ Result<int> run_embedded(const Command& command, const std::string& store,
     Session session{*volume, console, arguments};
     return command.on_store(session);
   }
-  if (access == Access::kCreate && process_keyring().was_given_any() &&
-      open_without_key(store).failed_with(ENOENT))
-    return no_store_to_unlock(store);
+  if (access == Access::kCreate && process_keyring().was_given_any()) {
+    const auto locked = open_without_key(store);
+    if (locked.failed_with(ENOENT)) return no_store_to_unlock(store);
+    if (locked && !locked->safeguards->is_encrypted()) TRY(check_no_key_is_meant(store));
+  }
   const auto volume = TRY(open_writer(
       store, {.create = access == Access::kCreate, .holder = "packfs " + command.name}));
   Session session{*volume, console, arguments};

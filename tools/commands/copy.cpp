@@ -49,6 +49,12 @@ Result<int> run_copy(const Arguments& arguments, Console& console) {
   const CopyReport done = TRY((keyless ? copy_without_key : copy_store)(
       source, destination, arguments.has("--verify"), {.new_key = new_key ? &*new_key : nullptr},
       progress_on(console)));
+  if (done.kept > 0) {
+    console.complain(
+        fmt::format("{} objects that the source no longer has stay in the copy, with what was "
+                    "deleted or erased in them; a copy with the key removes them",
+                    done.kept));
+  }
   return report(console, arguments,
                 Json()
                     .number("commit", done.commit)

@@ -30,6 +30,7 @@ Status unlock_for_daemon(MountOptions& options) {
     if (given && !store) return fail(store.error());
     if (store) TRY(store->unlock(keyring));
     if (store) options.key = store->safeguards->key();
+    if (!options.key && !options.read_only) TRY(check_no_key_is_meant(options.store_name()));
     if (given && !options.key)
       log_warning(options.store_name() + " is not encrypted, though a key was given");
   }

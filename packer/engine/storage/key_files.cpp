@@ -1,5 +1,8 @@
 #include "packer/engine/storage/key_files.h"
 
+#include <algorithm>
+
+#include "base/logging.h"
 #include "base/text.h"
 #include "packer/objects/encryption/age_payload.h"
 
@@ -15,7 +18,10 @@ Result<KeyFiles> read_as_stored(ObjectStore& store) {
     if (!entry.name.ends_with(kKeySuffix)) continue;
     const std::string name = entry.name.substr(0, entry.name.size() - kKeySuffix.size());
     const auto object = store.open_uncached(key_object(name));
-    if (!object.failed_with(ENOENT)) files[name] = TRY(TRY(object)->read(0, kMostKeyFileBytes));
+    if (object.failed_with(ENOENT)) continue;
+    const auto bytes = object ? (*object)->read(0, kMostKeyFileBytes) : fail(object.error());
+    // One bad file must not keep the other users out.
+    files[name] = bytes.failed_with(EIO) ? "" : TRY(bytes);
   }
   return files;
 }
@@ -28,6 +34,20 @@ bool is_another_file(std::string_view found, std::string_view protected_file) {
   return now && before && now->mac != before->mac &&
          now->stanzas[0].body != before->stanzas[0].body &&
          now->stanzas[0].words != before->stanzas[0].words;
+}
+
+bool is_well_formed(const KeyFiles::value_type& file) {
+  return age::Header::parse(file.second).has_value();
+}
+
+// It may be the only one.
+Status replace_key_file(ObjectStore& store, const std::string& name, std::string_view bytes) {
+  const std::string spare = key_object(name + "+");
+  TRY(store.remove(spare));
+  TRY(put_object(store, spare, bytes));
+  TRY(store.remove(key_object(name)));
+  TRY(put_object(store, key_object(name), bytes));
+  return store.remove(spare);
 }
 
 }  // namespace
@@ -62,14 +82,22 @@ Result<KeyFiles> read_key_files(ParityStore& store) {
 
 Status write_key_files(ParityStore& store, const KeyFiles& files) {
   const KeyFiles stored = TRY(read_as_stored(store));
-  for (const auto& [name, bytes] : files) {
-    if (!stored.contains(name)) TRY(put_object(store, key_object(name), bytes));
+  for (const auto& file : files) {
+    const auto there = stored.find(file.first);
+    if (!is_well_formed(file)) continue;
+    if (there == stored.end()) {
+      TRY(put_object(store, key_object(file.first), file.second));
+    } else if (!is_well_formed(*there) || is_another_file(file.second, there->second)) {
+      TRY(replace_key_file(store, file.first, file.second));
+    } else if (there->second != file.second) {
+      log_warning(fmt::format(
+          "the two copies of {} differ, so one is damaged; remove that key and add it again",
+          printable(key_object(file.first))));
+    }
   }
+  if (!files.empty() && std::ranges::none_of(files, is_well_formed)) return {};
   for (const auto& [name, bytes] : stored) {
-    const auto wanted = files.find(name);
-    if (wanted != files.end() && wanted->second == bytes) continue;
-    TRY(store.remove(key_object(name)));
-    if (wanted != files.end()) TRY(put_object(store, key_object(name), wanted->second));
+    if (!files.contains(name)) TRY(store.remove(key_object(name)));
   }
   return {};
 }

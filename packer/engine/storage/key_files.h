@@ -26,7 +26,8 @@ struct NewKey {
 
 // Each as its parity has it, if it is damaged.
 Result<KeyFiles> read_key_files(ParityStore& store);
-// Leaves exactly these. It adds before it removes.
+// Leaves these and no others, and adds before it removes. It puts no damaged file in place of
+// another.
 Status write_key_files(ParityStore& store, const KeyFiles& files);
 
 }  // namespace packfs

@@ -24,7 +24,7 @@ bool SpareSettings::shows_damage(std::string_view found, uint64_t found_written)
   const auto file = parse_settings_file(found);
   if (file.failed_with(ENOTSUP) || is_utf16(found)) return false;
   const SettingsFile own = parse_settings_file(text).value_or(SettingsFile{});
-  if (file && file->store_id == own.store_id && file->key_id == own.key_id) return false;
+  if (file && file->store_id == own.store_id) return file->key_id != own.key_id;
   return same_size || text.starts_with(found) || !is_utf8(found) ||
          found.find('\0') != std::string_view::npos;
 }

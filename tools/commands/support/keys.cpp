@@ -12,6 +12,8 @@
 namespace packfs {
 namespace {
 
+bool key_was_named = false;
+
 // It may be a pipe.
 Result<std::string> read_secret_file(const std::string& path) {
   constexpr uint64_t kMostBytes = 64 * kKiB;
@@ -113,6 +115,7 @@ std::optional<age::Identity> ask_daemon(const std::string& name) {
 Status load_keys(const Arguments& arguments) {
   const age::Secrets named =
       TRY(read_secrets(arguments.all(kIdentity.name), arguments.all(kPassphraseFile.name)));
+  key_was_named = !named.empty();
   process_keyring().sources() = {
       named.empty() ? secrets_of_environment() : named, ask_daemon, [](const std::string& store) {
         return ask_terminal(fmt::format("Passphrase of {}: ", printable(store)), /*twice=*/false);
@@ -122,6 +125,7 @@ Status load_keys(const Arguments& arguments) {
 
 Status load_keys(const MountOptions& options) {
   const age::Secrets named = TRY(read_secrets(options.identity_files, options.passphrase_files));
+  key_was_named = key_was_named || !named.empty();
   if (!named.empty()) process_keyring().sources().given = named;
   return {};
 }
@@ -162,6 +166,15 @@ Failure no_store_to_unlock(const std::string& store) {
   return fail(ENOENT,
               "a key was given, but {} is no store, and a new one would not be encrypted; make it "
               "with 'packfs init' first",
+              printable(store));
+}
+
+Status check_no_key_is_meant(const std::string& store) {
+  if (!process_keyring().was_given_any() ||
+      (!key_was_named && !variable("PACKFS_IDENTITY").empty()))
+    return {};
+  return fail(EINVAL,
+              "a key was given, but {} is not encrypted; leave the key out to write to it as it is",
               printable(store));
 }
 

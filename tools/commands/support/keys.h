@@ -42,5 +42,8 @@ struct KeyUsers {
 
 // For a command that would make a store where there is none, and was given a key.
 Failure no_store_to_unlock(const std::string& store);
+// For one that is to add files to a plain store, which may have been put in an encrypted one's
+// place. A key that is only in PACKFS_IDENTITY may be meant for other stores.
+Status check_no_key_is_meant(const std::string& store);
 
 }  // namespace packfs

@@ -211,7 +211,8 @@ void OpenSource::sum_up(Console& console, Json& json) const {
 Result<OpenSource> open_source(const Session& session, WillRead will_read) {
   const Arguments& arguments = session.arguments;
   const std::string path = arguments.get("SOURCE");
-  const ArchiveOptions limits = TRY(archive_options(arguments, session.console));
+  ArchiveOptions limits = TRY(archive_options(arguments, session.console));
+  limits.may_use_disk = !session.volume.safeguards().is_encrypted();
   const auto unmatched = watch_patterns(arguments);
   Accepts accepts = TRY(filter_from(arguments, unmatched));
   const size_t jobs = TRY(jobs_from(arguments));

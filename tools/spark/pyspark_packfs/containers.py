@@ -33,7 +33,9 @@ def reader_of(objects: Objects, line: ContainerLine, key: str) -> Callable[[int,
 class Container:
     """Reads the frames that `pieces` need, joining neighbours into one request."""
 
-    def __init__(self, objects: Objects, line: ContainerLine, pieces: list[Piece], key: str) -> None:
+    def __init__(
+        self, objects: Objects, line: ContainerLine, pieces: list[Piece], key: str
+    ) -> None:
         self._read = reader_of(objects, line, key)
         self._name = line["object"]
         table_size = line["seek_table_size"]

@@ -18,7 +18,9 @@ except ImportError:
 START_BYTES, NONCE_BYTES = 238, 16
 CHUNK_BYTES = 64 << 10
 SEALED_BYTES = CHUNK_BYTES + 16
-BECH32_AS_BASE32 = str.maketrans("QPZRY9X8GF2TVDW0S3JN54KHCE6MUA7L", "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567")
+BECH32_AS_BASE32 = str.maketrans(
+    "QPZRY9X8GF2TVDW0S3JN54KHCE6MUA7L", "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+)
 
 
 def derive(secret: bytes, salt: bytes, purpose: bytes) -> bytes:
@@ -77,4 +79,6 @@ class EncryptedObject:
             raise self._not_authentic() from None
 
     def _not_authentic(self) -> PackfsError:
-        return PackfsError(f"{self._name} is damaged: it is not authentic; run 'packfs check --data'")
+        return PackfsError(
+            f"{self._name} is damaged: it is not authentic; run 'packfs check --data'"
+        )

@@ -123,7 +123,9 @@ class PackfsReader(DataSourceReader):
         files = task.files()
         contents: Iterator[bytes] = iter(())
         if "content" in self._columns:
-            contents = read_files(open_objects(task.store, login), task.containers, files, login.key)
+            contents = read_files(
+                open_objects(task.store, login), task.containers, files, login.key
+            )
         for batch in batches(files):
             columns = attributes(batch)
             columns["content"] = pyarrow.array(list(islice(contents, len(batch))), pyarrow.binary())
