@@ -49,6 +49,8 @@ class Analyzer {
     }
     finish();
     TRY(sample.estimate(progress, analysis_));
+    add_parity(analysis_.stored_bytes);
+    add_parity(analysis_.archived_bytes);
     // Each container comes with about one leaf object, and the rest hardly grows.
     constexpr uint64_t kOtherObjects = 8, kFolders = 6;
     analysis_.store_objects = 2 * analysis_.containers + kOtherObjects;
@@ -90,6 +92,11 @@ class Analyzer {
   Sample sample;
 
  private:
+  void add_parity(uint64_t& bytes) const {
+    // Even a small container, leaf object and commit get two sectors each.
+    bytes += bytes * settings_.parity_percent / 100 + std::min(bytes, 24 * kKiB);
+  }
+
   void finish() {
     while (!folders_.empty()) leave();
     end_plain_files();

@@ -48,7 +48,6 @@ def test_what_is_not_an_untouched_copy_is_refused(volume, make_volume, work):
     write_files(work / "plain", plain)
     other = make_volume(work / "other", work / "other-mount")
     other.mount()
-    assert "in use" in packfs("copy", volume.root, other.store, status=1).stderr
     other.umount()
     assert "another store" in packfs("copy", volume.root, other.store, status=1).stderr
     assert "not empty" in packfs("copy", volume.root, work / "plain", status=1).stderr
@@ -62,6 +61,7 @@ def test_what_is_not_an_untouched_copy_is_refused(volume, make_volume, work):
     write_files(volume.root, {"b": b"3"})
     assert "of its own" in packfs("copy", volume.root, backup.store, status=1).stderr
     backup.mount()
+    assert "in use" in packfs("copy", volume.root, backup.store, status=1).stderr
     backup.umount()
     assert "of its own" in packfs("copy", volume.root, backup.store, status=1).stderr
     assert_holds(backup.mount(), {"a": b"1", "own": b"2"})

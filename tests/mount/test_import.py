@@ -303,6 +303,7 @@ def test_verify_finds_each_kind_of_difference(volume, source):
 
 def test_a_damaged_copy_keeps_its_source(volume, source):
     write_files(source, {"file": noise(5000)})
+    packfs("init", volume.store, "-o", "parity=0")
     packfs("import", source, volume.store)
     with open(volume.containers()[0], "r+b") as container:
         os.pwrite(container.fileno(), b"rot", 2000)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from commands import wait_until
+from commands import packfs, wait_until
 from metrics import free_port, scrape
 from trees import assert_holds, noise, sample_files, unreadable, write_files
 
@@ -32,6 +32,7 @@ def test_nothing_is_pushed_where_files_can_change(volume, options):
 
 
 def test_a_damaged_file_is_not_pushed(volume):
+    packfs("init", volume.store, "-o", "parity=0")
     write_files(volume.mount(), FILES)
     volume.umount()
     (container,) = volume.containers()
