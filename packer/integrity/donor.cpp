@@ -124,7 +124,7 @@ class ContentRecovery {
 }  // namespace
 
 Result<Donated> recover_contents(WritableVolume& volume, std::span<const Container> damaged,
-                                   const Donor& donor, const Progress& progress) {
+                                 const Donor& donor, const Progress& progress) {
   Donated recovered;
   RepackReport report;
   const auto work = [&](Repacker& repacker) -> Status {

@@ -23,7 +23,7 @@ struct Donated {
 // The caller of these two holds the maintenance lock.
 // Packs anew what cannot be read of these containers, as far as the donor has it.
 Result<Donated> recover_contents(WritableVolume& volume, std::span<const Container> damaged,
-                                   const Donor& donor, const Progress& progress);
+                                 const Donor& donor, const Progress& progress);
 // Writes anew the unreadable leaves that a copy has as they were. Returns how many.
 Result<uint64_t> recover_leaves(WritableVolume& volume, Volume& copy, const Progress& progress);
 

@@ -81,7 +81,8 @@ Result<int> print_receipt(Session& session, const PathSet& paths, const ErasureR
           section("checked", checked) +
           section("other files that keep their bytes", receipt.same_bytes) +
           section("beyond reach", beyond);
-  return report(session, json.flag("complete", receipt.damaged.empty()), text, receipt.damaged.empty() ? 0 : 1);
+  return report(session, json.flag("complete", receipt.damaged.empty()), text,
+                receipt.damaged.empty() ? 0 : 1);
 }
 
 Result<int> run_erase(Session& session) {

@@ -175,7 +175,8 @@ class Eraser {
     const auto names = TRY(recorded_names(*volume_.state()));
     Findings found = TRY(search(volume_, erasure, names, progress_, receipt));
     for (const Container& container : found.containers.holding) TRY(rewrite(container));
-    note_quarantine(TRY(sift_quarantine(volume_, found.sought, /*dry_run=*/false, progress_)), receipt);
+    note_quarantine(TRY(sift_quarantine(volume_, found.sought, /*dry_run=*/false, progress_)),
+                    receipt);
     return move_on({erasure.commit, Erasure::Stage::kWiping, erasure.finished},
                    [&](Overlay& commit) {
                      for (auto& [key, block] : found.feed.blocks) commit.put(key, block);

@@ -23,7 +23,7 @@ struct ErasureReceipt {
 
   // What may still hold them.
   std::vector<std::string> same_bytes;  // other files
-  std::vector<std::string> damaged;  // parts of the store, as sentences
+  std::vector<std::string> damaged;     // parts of the store, as sentences
   std::vector<std::string> unsearched;  // likewise, for other reasons
 };
 

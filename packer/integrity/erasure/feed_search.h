@@ -11,8 +11,8 @@ namespace packfs {
 struct FeedFindings {
   std::map<std::string, std::string> blocks;  // by key, as they are without the erased files
   uint64_t events = 0;                        // that those lack
-  PathSet renamed_away;  // what files that had one of the paths were called next
-  std::vector<Stay> earlier;                  // where the files were before they were renamed
+  PathSet renamed_away;       // what files that had one of the paths were called next
+  std::vector<Stay> earlier;  // where the files were before they were renamed
 };
 
 // Follows erased files back through the feed, and adds to `sought` the earlier names that it

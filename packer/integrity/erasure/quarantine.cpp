@@ -61,8 +61,10 @@ class QuarantineSifter {
       } else {
         const auto parsed = container_format::parse_name(entry.name);
         TRY(parsed && !holds_leaves(parsed->id) ? sift_container(name) : remove(name));
-        if (parsed && parsed->generation <= volume_.state()->head().feed_after && disk_.exists(path_of(name)))
-          sifted_.doubts.push_back(name + ", under a name older than the feed; it is yours to delete");
+        if (parsed && parsed->generation <= volume_.state()->head().feed_after &&
+            disk_.exists(path_of(name)))
+          sifted_.doubts.push_back(name +
+                                   ", under a name older than the feed; it is yours to delete");
       }
     }
     return {};
@@ -118,7 +120,7 @@ class QuarantineSifter {
 }  // namespace
 
 Result<SiftedQuarantine> sift_quarantine(Volume& volume, SoughtPaths& sought, bool dry_run,
-                                                 const Progress& progress) {
+                                         const Progress& progress) {
   return QuarantineSifter(volume, sought, dry_run, progress).run();
 }
 

@@ -117,7 +117,8 @@ class Tracer {
       waiting.pop_back();
       // It may lie too deep for any path, but must not be erased unasked.
       if (below.link.parent == kRootIno || below.name.size() > kMaxPathBytes) {
-        stays.push_back({below.link.parent == kRootIno ? below.name : ".../" + start.name, below.life});
+        stays.push_back(
+            {below.link.parent == kRootIno ? below.name : ".../" + start.name, below.life});
         continue;
       }
       for (const Naming& above : *TRY(namings_of_directory(below.link.parent))) {

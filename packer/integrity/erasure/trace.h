@@ -13,7 +13,7 @@ namespace packfs {
 struct Trace {
   std::set<Ino> inodes;  // each that was ever at one of the paths, or in one of those directories
   PathSet found;         // the paths that have any
-  PathSet other_names;   // outside the paths: those that they have now, and a directory's later ones
+  PathSet other_names;  // outside the paths: those that they have now, and a directory's later ones
   std::vector<ErasedName> earlier_names;
   std::set<std::string> snapshots;   // that have any
   std::set<ContainerId> containers;  // that hold their bytes
