@@ -35,6 +35,11 @@ class DiskImage:
 
     def restore_power(self):
         wait_until(lambda: run("umount", self.root, status=None).returncode == 0, "the unmount")
+        # A mount namespace of a test beside this one may have a copy of the mount, and mounting
+        # again would then give the same dead filesystem. This takes it out of them all.
+        self.root.rmdir()
+        self.root.mkdir()
+        wait_until(lambda: not run("losetup", "-j", self.image).stdout, "the loop device to go")
         self._mount()
 
     def _mount(self):

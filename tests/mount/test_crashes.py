@@ -6,10 +6,11 @@ PACKFS_KILLS and PACKFS_POWER_CUTS set the number of rounds, and PACKFS_SEED the
 import os
 import random
 import time
+from subprocess import PIPE
 
 import pytest
 
-from commands import run
+from commands import background, run
 from load import Load
 from trees import assert_holds, sample_files, sync, write_files
 from volume import BUSY
@@ -91,9 +92,11 @@ def test_a_power_cut_spares_what_is_a_few_seconds_old(volume_on_disk, disk):
     write_files(volume_on_disk.mount(), files)
     time.sleep(3)
     (disk.root / "witness").write_bytes(b"never synced")
-    disk.cut_power()
-    volume_on_disk.kill()
-    disk.restore_power()
-    # ext4 may also keep its name and fail to read it.
+    # It keeps a copy of the mounts, as tests that run beside this one do.
+    with background("unshare", "--mount", "sh", "-c", "echo; exec sleep 60", stdout=PIPE) as other:
+        other.stdout.readline()
+        disk.cut_power()
+        volume_on_disk.kill()
+        disk.restore_power()
     assert not run("cat", disk.root / "witness", status=None).stdout, "the cut lost nothing"
     assert_holds(volume_on_disk.mount(), files)
