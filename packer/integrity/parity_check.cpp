@@ -29,8 +29,9 @@ Result<ParityReport> check_by_parity(Safeguards& safeguards, bool heals, const P
     }
   }
   ParityReport report;
-  // Parity comes after its object and goes before it, so this is no work under way.
+  // While it is kept up, parity comes after its object and goes before it. So this is a loss.
   for (const std::string& folder : folders) {
+    if (stored.percent() == 0) break;
     const std::string parity = ParityStore::kFolder + "/" + folder;
     for (const DirectoryEntry& entry : TRY(stored.list(parity))) {
       const std::string name = folder + "/" + entry.name;

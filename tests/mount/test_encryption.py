@@ -203,6 +203,13 @@ def test_parity_heals_and_a_copy_is_made_without_the_key(store, source, key, wor
     packfs("check", store, "--parity", status=1)
 
 
+def test_parity_that_was_turned_off_tells_of_no_loss(store, key):
+    packfs("config", store, "parity", "0", *key.flags)
+    (store / "parity/containers").mkdir(parents=True, exist_ok=True)
+    (store / "parity/containers/0000000001-0000000099.tar.zst").write_bytes(b"left behind")
+    assert "0000000099" not in packfs("check", store, "--parity", status=None).stdout
+
+
 def test_a_copy_without_the_key_takes_over_no_loss(store, source, key, work):
     packfs("config", store, "parity", "0", *key.flags)
     packfs("copy", store, work / "copy")
