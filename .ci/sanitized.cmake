@@ -15,7 +15,8 @@ function(shorten_build)
   # The unit tests spend their time in the busy layers, and the fuzzers also in the parsers.
   set(busy base crypto table tree leveldb format objects parity encryption storage leaves commit engine)
   set(parsers remote interchange fetching cli)
-  set(others history replication upkeep integrity erasure transfer jobs keeper fusefs daemon support commands)
+  set(others history reading replication upkeep integrity erasure transfer jobs keeper mounts fusefs
+             client daemon support commands)
   share_precompiled("${busy};${parsers};test_support;packfs_fuzz" base/result.h <algorithm>
                     <condition_variable> <functional> <map> <memory> <set> <thread> <unordered_map>
                     <variant> <vector>)

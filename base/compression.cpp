@@ -6,43 +6,19 @@
 #include <mutex>
 
 #include "base/coding.h"
+#include "base/spares.h"
 
 namespace packfs {
 namespace {
 
 constexpr size_t kHeaderStartBytes = 5;
 
-// Borrows a context. They take long to set up, and outlive the short threads that compress.
-class Compressor {
- public:
-  Compressor() {
-    const std::lock_guard lock(pool().mutex);
-    if (pool().spare.empty()) pool().spare.push_back(ZSTD_createCCtx());
-    context_ = pool().spare.back();
-    pool().spare.pop_back();
-  }
-  ~Compressor() {
-    const std::lock_guard lock(pool().mutex);
-    pool().spare.push_back(context_);
-  }
-  Compressor(const Compressor&) = delete;
-
-  ZSTD_CCtx* get() const { return context_; }
-
- private:
-  struct Pool {
-    std::mutex mutex;
-    std::vector<ZSTD_CCtx*> spare;
-  };
-
-  // Never destroyed, as threads may still compress when the process exits.
-  static Pool& pool() {
-    static Pool& pool = *new Pool;
-    return pool;
-  }
-
-  ZSTD_CCtx* context_;
+struct FreeCompressor {
+  void operator()(ZSTD_CCtx* context) const { ZSTD_freeCCtx(context); }
 };
+
+// They take long to set up, and so outlive the short threads that compress.
+using Compressor = std::unique_ptr<ZSTD_CCtx, FreeCompressor>;
 
 // zstd takes a frame whose checksum flag is off on trust, and passes over skippable ones.
 bool starts_checksummed_frame(std::string_view bytes) {
@@ -53,13 +29,15 @@ bool starts_checksummed_frame(std::string_view bytes) {
 }  // namespace
 
 Result<std::string> compress(std::string_view plain, int level) {
-  const Compressor context;
+  Compressor context = Spares<Compressor>::all().take();
+  if (!context) context.reset(ZSTD_createCCtx());
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
   std::string frame(ZSTD_compressBound(plain.size()), '\0');
   const size_t size =
       ZSTD_compress2(context.get(), frame.data(), frame.size(), plain.data(), plain.size());
   if (ZSTD_isError(size) != 0) return fail(EIO, "cannot compress: {}", ZSTD_getErrorName(size));
+  Spares<Compressor>::all().give(std::move(context));
   frame.resize(size);
   return frame;
 }

@@ -70,7 +70,8 @@ struct DiskSpace {
   uint64_t free_bytes = 0;
 };
 
-// What it creates is private to the user.
+// What it creates is private to the user. But in a directory that a group may read and that has the
+// set-group-id bit, that group may read new files and subdirectories too.
 class Disk {
  public:
   virtual ~Disk() = default;
@@ -84,6 +85,8 @@ class Disk {
   virtual uint64_t last_written(const std::string& /*path*/) { return 0; }
   // Succeeds if the directory exists, and makes that one private too, unless it is behind a link.
   virtual Status make_directory(const std::string& path) = 0;
+  // The same for one that is open to whatever group its parent is.
+  virtual Status make_subdirectory(const std::string& path) { return make_directory(path); }
   // Without `replace`, fails with EEXIST if `to` exists.
   virtual Status rename(const std::string& from, const std::string& to, bool replace) = 0;
   // Removes a file or an empty directory. Succeeds if there is none.

@@ -15,14 +15,22 @@
 namespace packfs {
 namespace {
 
-// What root makes in a user's store must stay usable by that user.
-void give_to_owner_of_parent(const std::string& path) {
-  struct stat parent {};
-  if (geteuid() == 0 && stat(parent_path(path).c_str(), &parent) == 0 && parent.st_uid != 0 &&
-      (parent.st_mode & 077) == 0) {
-    std::ignore = lchown(path.c_str(), parent.st_uid, parent.st_gid);
+constexpr mode_t kOpenToGroup = S_ISGID | S_IRGRP | S_IXGRP;
+
+struct Parent {
+  explicit Parent(const std::string& path) { stat(parent_path(path).c_str(), &status); }
+
+  bool is_open_to_group() const { return (status.st_mode & (S_ISGID | 077)) == kOpenToGroup; }
+  bool is_private() const { return (status.st_mode & 077) == 0; }
+
+  // What root makes in a user's store must stay usable by that user.
+  void give_to_owner(const std::string& path) const {
+    if (geteuid() == 0 && status.st_uid != 0)
+      std::ignore = lchown(path.c_str(), status.st_uid, status.st_gid);
   }
-}
+
+  struct stat status {};
+};
 
 class SystemFile final : public File {
  public:
@@ -123,7 +131,11 @@ class SystemDisk final : public Disk {
     if (mode == OpenMode::kReplace) flags |= O_TRUNC;
     Descriptor fd(::open(path.c_str(), flags, 0600));
     if (!fd) return fail_errno("open", path);
-    if (mode != OpenMode::kRead) give_to_owner_of_parent(path);
+    if (mode != OpenMode::kRead) {
+      const Parent parent(path);
+      if (parent.is_open_to_group()) fchmod(fd.get(), 0640);
+      if (parent.is_open_to_group() || parent.is_private()) parent.give_to_owner(path);
+    }
     return std::make_shared<SystemFile>(std::move(fd), path);
   }
 
@@ -162,13 +174,23 @@ class SystemDisk final : public Disk {
 
   Status make_directory(const std::string& path) override {
     if (mkdir(path.c_str(), 0700) == 0) {
-      give_to_owner_of_parent(path);
+      if (const Parent parent(path); parent.is_private()) parent.give_to_owner(path);
     } else if (errno == EEXIST) {
       // One that is not ours keeps its mode, and our files are private.
       if (!is_link(path)) chmod(path.c_str(), 0700);
     } else {
       return fail_errno("create", path);
     }
+    return {};
+  }
+
+  Status make_subdirectory(const std::string& path) override {
+    const Parent parent(path);
+    if (!parent.is_open_to_group()) return make_directory(path);
+    if (mkdir(path.c_str(), 0700) != 0)
+      return errno == EEXIST ? Status() : fail_errno("create", path);
+    parent.give_to_owner(path);
+    chmod(path.c_str(), 0700 | kOpenToGroup);
     return {};
   }
 

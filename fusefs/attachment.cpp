@@ -13,7 +13,7 @@
 
 #include "base/descriptor.h"
 #include "base/logging.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 
 namespace packfs {
 namespace {

@@ -171,6 +171,9 @@ class DiskEnv final : public leveldb::EnvWrapper {
     return translate(renamed ? disk_.sync_directory(parent_path(to)) : renamed);
   }
 
+  // LevelDB's own thread does not outlive a fork, and a child would wait for it for ever.
+  void Schedule(void (*work)(void*), void* argument) override { StartThread(work, argument); }
+
   LevelStatus LockFile(const std::string& /*path*/, leveldb::FileLock** lock) override {
     *lock = nullptr;
     return LevelStatus::OK();

@@ -4,7 +4,8 @@ namespace packfs {
 
 View LiveTree::view() {
   const std::lock_guard lock(mutex_);
-  return {changes_->version(), {base_, log_}, &references_};
+  const auto version = changes_->version();
+  return {version, {base_, log_}, {.unsealed = version}, &references_};
 }
 
 Unsealed LiveTree::unsealed() const {

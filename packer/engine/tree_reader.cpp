@@ -37,8 +37,10 @@ View TreeReader::view() {
   View view = live_.view();
   // Without a log it may be a remote store's, whose runs do not stay readable while they are open.
   if (view.sources().log) return view;
-  const auto state = std::static_pointer_cast<const State>(view.sources().state);
-  return {lasting(state, state->head().commit.number, state->head().commit), view.sources(),
+  const State::Pointer state = view.state();
+  return {lasting(state, state->head().commit.number, state->head().commit),
+          view.sources(),
+          {},
           &live_.references()};
 }
 
@@ -46,9 +48,10 @@ Result<View> TreeReader::view_at(CommitNumber commit) {
   const State::Pointer state = committed_.state();
   TRY(state->check_retains(commit));
   if (writer_ == Writer::kHere)
-    return View(std::make_shared<PastTable>(state, commit, commit == state->commit()), {state});
-  return View(lasting(state, commit, TRY(find_record<Commit>(*state, commit_key(commit)))),
-              {state});
+    return View(std::make_shared<PastTable>(state, commit, commit == state->commit()), {state},
+                {commit});
+  return View(lasting(state, commit, TRY(find_record<Commit>(*state, commit_key(commit)))), {state},
+              {commit});
 }
 
 std::shared_ptr<const Table> TreeReader::lasting(const State::Pointer& state, CommitNumber commit,
@@ -84,6 +87,13 @@ Result<std::string> TreeReader::read(const View& view, Ino ino, uint64_t offset,
   for (State::Pointer tried; writer_ == Writer::kElsewhere &&
                              (bytes.failed_with(kDamaged) || bytes.failed_with(ESTALE));) {
     if (!(tried = state_after(tried.get()))) break;
+    for (const Extent& extent : extents) {
+      if (extent.sealed() && tried->get(content_key(extent.content)) == std::string()) {
+        return fail(ESTALE,
+                    "the store's writer has given up this version of the file while it was read; "
+                    "read a snapshot, or raise the setting keep");
+      }
+    }
     bytes = contents_.read({tried, view.sources().log}, extents, offset, until);
   }
   return bytes;

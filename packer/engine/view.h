@@ -2,8 +2,10 @@
 
 #include <memory>
 
+#include "index/table/versioned_overlay.h"
 #include "index/tree/tree.h"
 #include "packer/engine/commit/content_reader.h"
+#include "packer/engine/commit/state.h"
 #include "packer/engine/kernel_references.h"
 
 namespace packfs {
@@ -12,12 +14,24 @@ namespace packfs {
 // containers and the log that it refers to are not deleted.
 class View {
  public:
-  View(std::shared_ptr<const Table> table, Sources sources, KernelReferences* references = nullptr)
-      : table_(std::move(table)), sources_(std::move(sources)), references_(references) {}
+  // How its tree differs from that of the state in its sources, if it does.
+  struct Departure {
+    std::optional<CommitNumber> past;
+    std::shared_ptr<const VersionedOverlay::Version> unsealed;
+  };
+
+  View(std::shared_ptr<const Table> table, Sources sources, Departure departure = {},
+       KernelReferences* references = nullptr)
+      : table_(std::move(table)),
+        sources_(std::move(sources)),
+        departure_(std::move(departure)),
+        references_(references) {}
 
   Tree tree() const { return Tree(*table_); }
   const std::shared_ptr<const Table>& table() const { return table_; }
   const Sources& sources() const { return sources_; }
+  State::Pointer state() const { return std::static_pointer_cast<const State>(sources_.state); }
+  const Departure& departure() const { return departure_; }
 
   // Keeps an inode of the live tree, even after its last name is gone, until it is released. The
   // caller sees to it that the name is not removed before this returns, as the kernel does.
@@ -28,6 +42,7 @@ class View {
  private:
   std::shared_ptr<const Table> table_;
   Sources sources_;
+  Departure departure_;
   KernelReferences* references_;
 };
 

@@ -19,6 +19,8 @@ class ContainerReader {
   size_t frame_count() const { return frames_.size(); }
   // Where frame `index` starts in the tar stream; at frame_count(), where the stream ends.
   uint64_t plain_start(size_t index) const { return starts_[index].plain; }
+  // The same in the container.
+  uint64_t stored_start(size_t index) const { return starts_[index].stored; }
   // The frame that holds a byte of the tar stream.
   Result<size_t> frame_at(uint64_t plain_offset) const;
 

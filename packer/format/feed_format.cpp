@@ -1,6 +1,7 @@
 #include "packer/format/feed_format.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/compression.h"
 #include "base/text.h"
@@ -17,6 +18,14 @@ bool is_sound_path(std::string_view path) {
 }
 
 }  // namespace
+
+const char* Event::kind_name() const {
+  return std::array{"created", "modified", "renamed", "deleted"}.at(static_cast<size_t>(kind));
+}
+
+const char* Event::type_name() const {
+  return std::array{"file", "directory", "symlink", "other"}.at(static_cast<size_t>(type));
+}
 
 Event::Type type_of(const Inode& inode) {
   if (inode.is_file()) return Event::Type::kFile;

@@ -24,6 +24,10 @@ struct Event {
 
   PACKFS_FIELDS(kind, type, path, from)
   bool operator==(const Event&) const = default;
+
+  // As users are told them.
+  const char* kind_name() const;
+  const char* type_name() const;
 };
 
 // Stands for the creation of consecutive files of a leaf, so that their names are stored only once.

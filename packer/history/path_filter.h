@@ -17,6 +17,7 @@ struct PathFilter {
 
   // The names that uploaders and jobs use for what is not finished.
   void exclude_temporary();
+  bool is_excluded(std::string_view path, bool is_directory) const;
   bool accepts(std::string_view path, bool is_directory) const;
 };
 

@@ -29,14 +29,14 @@ Status build(const StoreDirectory& old, const StoreKey::Pointer& key, const Cloc
   Disk& disk = old.disk();
   const StoreDirectory rebuilt(disk, rebuilt_path(old));
   const SettingsFile file = TRY(old.read_settings());
-  TRY(disk.make_directory(salvage_path(old)));
+  TRY(disk.make_subdirectory(salvage_path(old)));
   TRY(disk.sync_directory(old.path()));
   TRY(remove_tree(disk, rebuilt.path()));
   for (const std::string& path :
        {rebuilt.path(), join_path(rebuilt.path(), container_format::kFolder),
         join_path(rebuilt.path(), container_format::kLeafFolder),
         join_path(rebuilt.path(), ParityStore::kFolder)}) {
-    TRY(disk.make_directory(path));
+    TRY(disk.make_subdirectory(path));
   }
   TRY(rebuilt.start_timeline(file, key, clock()));
   TRY(rebuilt.write_settings(TRY(old.settings_text())));
@@ -71,7 +71,7 @@ Status swap(const StoreDirectory& directory, const std::string& aside) {
     return disk.sync_directory(from);
   };
   const std::string rebuilt = rebuilt_path(directory);
-  TRY(disk.make_directory(aside));
+  TRY(disk.make_subdirectory(aside));
   TRY(disk.sync_directory(parent_path(aside)));
   for (const std::string& name : folders) {
     if (disk.list(fmt::format("{}/{}", rebuilt, name))) TRY(move(directory.path(), aside, name));

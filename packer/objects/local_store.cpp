@@ -62,7 +62,7 @@ Result<std::unique_ptr<Upload>> LocalStore::start_upload(const std::string& name
   auto file = disk_.open(temporary, OpenMode::kReplace);
   if (file.failed_with(ENOENT)) {
     for (size_t end = 0; (end = name.find('/', end + 1)) != std::string::npos;) {
-      TRY(disk_.make_directory(path(name.substr(0, end))));
+      TRY(disk_.make_subdirectory(path(name.substr(0, end))));
       TRY(disk_.sync_directory(parent_path(path(name.substr(0, end)))));
     }
     file = disk_.open(temporary, OpenMode::kReplace);

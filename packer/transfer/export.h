@@ -2,7 +2,7 @@
 
 #include "packer/engine/volume.h"
 #include "packer/interchange/sink.h"
-#include "packer/transfer/fixed_tree.h"
+#include "packer/reading/fixed_tree.h"
 
 namespace packfs {
 

@@ -6,7 +6,13 @@
 namespace packfs {
 
 // What happens to a name that the tree has already, with another file.
-enum class Existing : uint8_t { kReplace, kNewer, kSkip, kFail };
+enum class Existing : uint8_t {
+  kReplace,
+  kNewer,
+  kSkip,
+  kFail,
+  kReplaceFiles,  // and fail for a directory, even an empty one
+};
 
 // What proves that a file which the tree has is unchanged.
 enum class Proof : uint8_t {

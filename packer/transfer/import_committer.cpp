@@ -252,6 +252,7 @@ Result<bool> takes_name(const Item& item, const Inode& present, const ImportOpti
   const Existing rule = options.existing;
   if (!repeated && rule == Existing::kFail)
     return fail(EEXIST, "the store has another by this name");
+  if (rule == Existing::kReplaceFiles && present.is_directory()) return fail(EISDIR);
   if (!repeated && rule == Existing::kSkip) return false;
   if (!repeated && rule == Existing::kNewer && item.mtime <= present.mtime) return false;
   if (present.is_directory() && present.size > 0) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "index/tree/path_finder.h"
-#include "packer/transfer/fixed_tree.h"
+#include "packer/reading/fixed_tree.h"
 #include "packer/transfer/item_comparison.h"
 #include "packer/transfer/upload_check.h"
 

@@ -56,14 +56,17 @@ class Machine:
         self._first.communicate()
 
 
-def clone_and_build(directory):
-    """Builds the last commit from a git URL, with the options of the build under test, which the
-    compiler's cache therefore has."""
-    run("git", "-c", "safe.directory=*", "clone", f"file://{REPOSITORY}", directory)
+def build_options():
+    """Those of the build under test, which the compiler's cache therefore has."""
     names = "CMAKE_(?:BUILD_TYPE|CXX_COMPILER|CXX_FLAGS|PROJECT_INCLUDE)|PACKFS_WERROR"
     cache = (BUILD / "CMakeCache.txt").read_text()
-    options = [f"-D{line}" for line in re.findall(f"^(?:{names}):.*", cache, re.MULTILINE)]
-    run(directory / "tools/build", "build", "packfs", *options, timeout=1500)
+    return [f"-D{line}" for line in re.findall(f"^(?:{names}):.*", cache, re.MULTILINE)]
+
+
+def clone_and_build(directory):
+    """Builds the last commit from a git URL."""
+    run("git", "-c", "safe.directory=*", "clone", f"file://{REPOSITORY}", directory)
+    run(directory / "tools/build", "build", "product", *build_options(), timeout=1500)
 
 
 def unpacked(package):

@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from commands import TIMEOUT_SECONDS, background, packfs, run
-from machine import BUILD, REPOSITORY
+from machine import BUILD, REPOSITORY, build_options
 
 pytestmark = pytest.mark.root
 
@@ -42,7 +42,7 @@ def test_lintian_has_no_complaint(release):
 
 def test_the_maintainer_is_whoever_made_the_release(release):
     maker = run("git", "log", "-1", "--format=%aN <%aE>", cwd=REPOSITORY).stdout
-    assert run("dpkg-deb", "--field", *release.glob("*.deb"), "Maintainer").stdout == maker
+    assert run("dpkg-deb", "--field", *release.glob("packfs_*"), "Maintainer").stdout == maker
 
 
 def test_the_package_does_the_job_and_leaves_when_purged(installed):
@@ -70,6 +70,45 @@ def test_the_tarball_does_the_job(machine, release):
 def test_a_clone_builds_and_does_the_job(machine, clone, release):
     machine.run(f"cmake --install {clone}/build --prefix /opt/p\nPATH=/opt/p/bin:$PATH{MAIN_JOB}")
     machine.run(f"tar -xf {release}/*-source.tar.gz; diff -r packfs-* {clone} -x .git -x build")
+
+
+@pytest.mark.parametrize("finder", ["pkg-config", "cmake"])
+def test_a_c_program_builds_with_the_installed_library(installed, finder):
+    (installed.home / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(user C)\nfind_package(packfs 0.1 REQUIRED)\n"
+        "add_executable(user user.c)\ntarget_link_libraries(user packfs::packfs)\n"
+    )
+    strict = "-std=c99 -Wall -Wextra -pedantic -Werror"
+    build = {
+        "pkg-config": f"cc {strict} user.c -o user $(pkg-config --cflags --libs packfs)",
+        "cmake": "cmake -G Ninja .; ninja",
+    }
+    installed.run(f"cp {REPOSITORY}/tests/tools/library_user.c user.c; {build[finder]}")
+    assert installed.run("./user store").stdout == "passed\n"
+    installed.run("packfs check store --data")
+
+
+def test_the_library_exports_only_what_its_header_declares():
+    header = (REPOSITORY / "tools/library/packfs.h").read_text()
+    symbols = run("nm", "--dynamic", "--defined-only", "-j", BUILD / "libpackfs.so").stdout.split()
+    declared = re.findall(r"^\w.* (packfs_\w+)\(", header, re.MULTILINE)
+    assert set(symbols) == {"PACKFS_0", *(f"{name}@@PACKFS_0" for name in declared)}
+    assert "fuse" not in run("ldd", BUILD / "libpackfs.so").stdout
+
+
+def test_a_wheel_from_a_git_url_runs_without_the_checkout(machine):
+    pip = "/usr/bin/python3 -m pip --no-cache-dir"
+    example = re.search(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
+    (machine.home / "example.py").write_text(example[1])
+    script = f"""
+        export CMAKE_ARGS={shlex.quote(shlex.join(build_options()))} GIT_CONFIG_GLOBAL=$PWD/git
+        git config --global safe.directory '*'
+        {pip} wheel -q --no-index --no-build-isolation 'git+file://{REPOSITORY}#subdirectory=tools/python'
+        {pip} install -q --no-index --target site packfs-*-py3-none-linux_*.whl
+        test -e site/packfs/py.typed
+        PYTHONPATH=site /usr/bin/python3 example.py
+    """
+    assert len(machine.run(script, timeout=1500).stdout.splitlines()) == 1000
 
 
 def test_help_man_pages_and_completion_agree(installed):

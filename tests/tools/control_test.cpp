@@ -4,6 +4,7 @@
 #include <future>
 
 #include "tests/support/expect.h"
+#include "tools/client/control_client.h"
 
 namespace packfs {
 namespace {

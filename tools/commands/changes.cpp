@@ -8,11 +8,8 @@
 namespace packfs {
 namespace {
 
-constexpr std::array<std::string_view, 4> kEventKinds{"created", "modified", "renamed", "deleted"};
-constexpr std::array<std::string_view, 4> kTypes{"file", "directory", "symlink", "other"};
-
 std::string format_event(const Arguments& arguments, const Commit& commit, const Event& event) {
-  const std::string_view kind = kEventKinds.at(static_cast<size_t>(event.kind));
+  const std::string_view kind = event.kind_name();
   const bool renamed = event.kind == Event::Kind::kRenamed;
   const bool directory = event.type == Event::Type::kDirectory;
   if (arguments.has("--null")) {
@@ -28,7 +25,7 @@ std::string format_event(const Arguments& arguments, const Commit& commit, const
   json.number("commit", commit.number)
       .text("time", format_time(commit.time))
       .text("change", kind)
-      .text("type", kTypes.at(static_cast<size_t>(event.type)))
+      .text("type", event.type_name())
       .text("path", event.path);
   if (renamed) json.text("from", event.from);
   return json.line();

@@ -5,8 +5,10 @@
 #include "base/time_zone.h"
 #include "tools/cli/parser.h"
 #include "tools/cli/terminal.h"
+#include "tools/client/control_client.h"
+#include "tools/client/edits.h"
+#include "tools/client/nesting.h"
 #include "tools/commands/support/keys.h"
-#include "tools/commands/support/nesting.h"
 #include "tools/commands/support/patterns.h"
 #include "tools/daemon/control.h"
 
@@ -84,6 +86,9 @@ std::string hint_for_target(const Arguments& arguments) {
 
 Result<int> serve(Daemon& daemon, const std::string& request, Caller caller, Console& console) {
   const Arguments arguments = TRY(decode<Arguments>(request));
+  if (arguments.command == kEditRequest)
+    return caller == Caller::kOwner ? serve_edit(daemon.volume, console)
+                                    : fail(EACCES, "{}", kOwnerOnly);
   const Command& command = *TRY(find_command(arguments.command));
   if (command.on_store == nullptr)
     return fail(EINVAL, "'{}' does not run in a daemon", command.name);

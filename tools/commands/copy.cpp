@@ -1,10 +1,11 @@
 #include "packer/transfer/copy.h"
 
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/transfer/keyless_copy.h"
+#include "tools/client/control_client.h"
+#include "tools/client/nesting.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/keys.h"
-#include "tools/commands/support/nesting.h"
 #include "tools/commands/support/report.h"
 #include "tools/daemon/control.h"
 

@@ -1,4 +1,4 @@
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/keys.h"
 #include "tools/commands/support/report.h"

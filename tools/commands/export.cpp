@@ -1,7 +1,7 @@
 #include "packer/transfer/export.h"
 
 #include "base/text.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/browsing.h"
 #include "tools/commands/support/report.h"

@@ -1,7 +1,7 @@
 #include "packer/replication/open.h"
+#include "tools/client/nesting.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/keys.h"
-#include "tools/commands/support/nesting.h"
 #include "tools/commands/support/report.h"
 
 namespace packfs {

@@ -3,11 +3,11 @@
 #include "base/logging.h"
 #include "packer/jobs/job_commit.h"
 #include "packer/upkeep/checkpoint.h"
+#include "tools/client/nesting.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/failure_list.h"
 #include "tools/commands/support/import_report.h"
 #include "tools/commands/support/job_arguments.h"
-#include "tools/commands/support/nesting.h"
 
 namespace packfs {
 namespace {

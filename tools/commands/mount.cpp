@@ -1,8 +1,8 @@
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/replication/writer_lease.h"
+#include "tools/client/nesting.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/keys.h"
-#include "tools/commands/support/nesting.h"
 
 namespace packfs {
 namespace {

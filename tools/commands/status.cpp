@@ -1,5 +1,5 @@
 #include "base/process.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/integrity/erasure/erase.h"
 #include "packer/integrity/scrub.h"
 #include "packer/upkeep/usage.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fusefs/attachment.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/replication/writer_lease.h"
 #include "tools/commands/commands.h"
 

@@ -1,9 +1,8 @@
 #pragma once
 
-// The sockets through which commands run in a store's daemon. One lies in the store's directory.
-// The other is abstract, for the feed's group, who cannot enter that directory. On both, the
-// kernel's word on who is calling decides what is allowed. But no permission guards an abstract
-// socket, and root in a container or a chroot can reach it, so there nobody counts as the owner.
+// The daemon's side of the sockets through which commands run in it. On both, the kernel's word on
+// who is calling decides what is allowed. But no permission guards the feed's abstract socket, and
+// root in a container or a chroot can reach it, so there nobody counts as the owner.
 
 #include <atomic>
 #include <functional>
@@ -67,10 +66,5 @@ class ControlServer {
   std::list<Connection> connections_;  // the acceptor's alone while it runs
   std::jthread acceptor_;
 };
-
-// Runs a request in the store's daemon and returns its exit status; nothing if there is no daemon.
-// Fails with ECONNRESET if the daemon ends first.
-Result<std::optional<int>> run_in_daemon(const std::string& store, const std::string& request,
-                                         Console& console);
 
 }  // namespace packfs

@@ -11,7 +11,7 @@
 #include "base/logging.h"
 #include "fusefs/attachment.h"
 #include "fusefs/keeper/keeper.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/objects/remote/environment.h"
 #include "tools/daemon/mount_service.h"
 #include "tools/daemon/process.h"

@@ -13,7 +13,7 @@
 
 #include "base/descriptor.h"
 #include "fusefs/attachment.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/integrity/scrub.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/replication/writer_lease.h"

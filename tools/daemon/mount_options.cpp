@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/objects/remote/connect.h"
 #include "packer/replication/writer_lease.h"
 #include "tools/daemon/metrics.h"

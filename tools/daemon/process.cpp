@@ -9,7 +9,7 @@
 
 #include "base/descriptor_limit.h"
 #include "fusefs/attachment.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 
 namespace packfs {
 namespace {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/descriptor_limit.h"
+#include "base/spares.h"
 #include "base/text.h"
 #include "packer/format/container_format.h"
 
@@ -19,30 +20,12 @@ uint64_t share_of_descriptors() { return descriptor_limit() / 4; }
 // cache does on average. So few are cached, and their memory goes round.
 constexpr uint64_t kMostCachedBytes = 2 * kMiB;
 
-class SpareLeaves {
- public:
-  // Never destroyed, as a thread may give up its last leaf while the process exits.
-  static SpareLeaves& all() {
-    static SpareLeaves& spares = *new SpareLeaves;
-    return spares;
-  }
-
-  LeafFiles take() {
-    const std::lock_guard lock(mutex_);
-    return std::exchange(spare_, {});
-  }
-  std::shared_ptr<const LeafFiles> share(LeafFiles files) {
-    return {new LeafFiles(std::move(files)), [this](LeafFiles* used) {
-              const std::unique_ptr<LeafFiles> owned(used);
-              const std::lock_guard lock(mutex_);
-              spare_.swap(*owned);
-            }};
-  }
-
- private:
-  std::mutex mutex_;
-  LeafFiles spare_;
-};
+std::shared_ptr<const LeafFiles> share_until_spare(LeafFiles files) {
+  return {new LeafFiles(std::move(files)), [](LeafFiles* used) {
+            const std::unique_ptr<LeafFiles> owned(used);
+            Spares<LeafFiles>::all().give(std::move(*owned));
+          }};
+}
 
 }  // namespace
 
@@ -87,7 +70,7 @@ Result<LeafFiles> LeafReader::fetch(const Result<Object>& object, const LeafReco
     if (!stored || checksum(*stored) == record.hash) return stored;
     return fail(kDamaged, "the leaf at byte {} is bad", record.offset);
   }));
-  LeafFiles files = TRY(decode_leaf(bytes, SpareLeaves::all().take()));
+  LeafFiles files = TRY(decode_leaf(bytes, Spares<LeafFiles>::all().take()));
   if (record.stamp) record.stamp->apply(files, record.first_cookie);
   if (files.size() != record.files || files.front().cookie != record.first_cookie ||
       files.back().cookie != record.last_cookie) {
@@ -109,7 +92,7 @@ Result<std::shared_ptr<const LeafFiles>> LeafReader::read(const LeafRecord& reco
     auto other = fetch(store_.open_uncached(name), record);
     if (!other.failed_with(kDamaged) && !other.failed_with(ENOENT)) fetched = std::move(other);
   }
-  auto files = SpareLeaves::all().share(TRY(std::move(fetched)));
+  auto files = share_until_spare(TRY(std::move(fetched)));
   uint64_t bytes = 0;
   for (const LeafFile& file : *files) bytes += sizeof file + file.name.capacity();
   leaves_.insert(place, files, bytes);

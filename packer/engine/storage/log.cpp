@@ -18,7 +18,7 @@ std::string mark_path(const std::string& directory) {
 }  // namespace
 
 Status Log::create(Disk& disk, const std::string& directory) {
-  TRY(disk.make_directory(directory));
+  TRY(disk.make_subdirectory(directory));
   TRY(disk.open(mark_path(directory), OpenMode::kUpdate));
   TRY(disk.sync_directory(directory));
   return disk.sync_directory(parent_path(directory));

@@ -1,6 +1,6 @@
 #include "tools/commands/support/browsing.h"
 
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/history/when.h"
 
 namespace packfs {

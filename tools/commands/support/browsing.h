@@ -2,7 +2,7 @@
 
 // What the commands share that only read files. They never run in a daemon, and take no lock.
 
-#include "packer/transfer/fixed_tree.h"
+#include "packer/reading/fixed_tree.h"
 #include "tools/commands/support/command.h"
 
 namespace packfs {

@@ -8,6 +8,7 @@
 
 #include "tools/cli/arguments.h"
 #include "tools/cli/output.h"
+#include "tools/client/target.h"
 #include "tools/daemon/daemon.h"
 
 namespace packfs {
@@ -27,9 +28,6 @@ struct Session {
   }
   Result<std::string> in_tree(std::string_view typed) const;
 };
-
-// Without ".", and with no slash too many.
-Result<std::string> path_in_tree(std::string_view typed);
 
 enum class Access : uint8_t { kReadCommitted, kRead, kWrite, kCreate };
 
@@ -67,9 +65,5 @@ Result<int> close_after(WritableVolume& volume, const Result<int>& outcome, Cons
 // yet, so its URL is asked.
 Result<std::unique_ptr<Volume>> open_as_others_see_it(const std::string& store,
                                                       const Overrides& overrides = {});
-
-// The store that a TARGET names, as a canonical path or URL. For a remote store that is mounted
-// here for writing, by this user or root, that is the state directory.
-Result<std::string> store_of(const std::string& target);
 
 }  // namespace packfs

@@ -2,6 +2,7 @@
 
 // How the command line comes by keys, and makes new ones.
 
+#include "tools/client/secrets.h"
 #include "tools/commands/support/command.h"
 
 namespace packfs {
@@ -40,10 +41,8 @@ struct KeyUsers {
   Result<std::optional<NewKey>> make_key() const;
 };
 
-// For a command that would make a store where there is none, and was given a key.
-Failure no_store_to_unlock(const std::string& store);
-// For one that is to add files to a plain store, which may have been put in an encrypted one's
-// place. A key that is only in PACKFS_IDENTITY may be meant for other stores.
+// Refuses a plain store for new files if a key was given. A key that is only in PACKFS_IDENTITY may
+// be meant for other stores.
 Status check_no_key_is_meant(const std::string& store);
 
 }  // namespace packfs

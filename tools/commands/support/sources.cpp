@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/interchange/archive.h"
 #include "packer/interchange/codecs.h"
 #include "packer/interchange/source_adapters.h"
-#include "tools/commands/support/nesting.h"
+#include "tools/client/nesting.h"
 #include "tools/commands/support/url_source.h"
 
 namespace packfs {

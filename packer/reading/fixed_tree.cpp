@@ -1,4 +1,4 @@
-#include "packer/transfer/fixed_tree.h"
+#include "packer/reading/fixed_tree.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "tools/daemon/peer.h"
+#include "tools/client/peer.h"
 
 #include <grp.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 
 #include <fcntl.h>
 #include <mntent.h>

@@ -1,4 +1,4 @@
-#include "tools/daemon/control_messages.h"
+#include "tools/client/control_messages.h"
 
 #include <sys/socket.h>
 

@@ -1,9 +1,9 @@
-#include "tools/commands/support/nesting.h"
+#include "tools/client/nesting.h"
 
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "fusefs/mountpoint.h"
+#include "fusefs/mounts/mountpoint.h"
 #include "index/tree/tree.h"
 #include "packer/engine/storage/store_directory.h"
 #include "packer/objects/remote/connect.h"
