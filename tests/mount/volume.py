@@ -1,5 +1,6 @@
 """A store, its mountpoint and its daemon, driven through the command line."""
 
+import ctypes
 import json
 import os
 import select
@@ -12,6 +13,13 @@ from commands import PACKFS, TIMEOUT_SECONDS, mounts_under, packfs, run, wait_un
 
 # Keeps sealing, repacking and cleaning at work under even a short test.
 BUSY = "seal-age=1s,seal-size=1M,block-size=1M,keep=0"
+# conda-forge's Python lacks the calls for pidfds.
+LIBC = ctypes.CDLL(None)
+
+
+def open_process(pid):
+    assert (descriptor := LIBC.pidfd_open(pid, 0)) >= 0, f"there is no process {pid}"
+    return descriptor
 
 
 class Volume:
@@ -98,13 +106,12 @@ class Volume:
 
     def signal(self, number):
         if self._pidfd is not None:
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._pidfd, number)
+            LIBC.pidfd_send_signal(self._pidfd, number, None, 0)
 
     def kill(self):
         """Leaves the dead mount in place."""
         assert self._worker in (None, self.worker), "the worker has crashed"
-        worker = self.worker and os.pidfd_open(self.worker)
+        worker = self.worker and open_process(self.worker)
         self.signal(signal.SIGKILL)
         assert self.wait() in (-signal.SIGKILL, None), "the daemon had died by itself"
         if worker:
@@ -141,7 +148,7 @@ class Volume:
     def _watch(self, pid):
         if self._pidfd is not None:
             os.close(self._pidfd)
-        self.pid, self._pidfd = pid, os.pidfd_open(pid)
+        self.pid, self._pidfd = pid, open_process(pid)
 
     def wait(self):
         """The daemon's exit status, or None if it is not our child."""

@@ -73,18 +73,18 @@ def test_duckdb_and_pyarrow_query_it(fs):
     assert database.sql("select sum(size) from batches").fetchall() == [(8,)]
 
 
-def test_a_file_keeps_its_state_and_a_failed_write_leaves_none(fs):
+def test_a_file_keeps_its_state_and_a_failed_transaction_leaves_none(fs):
     with fs.open("t/day=1/0.csv", cache_type="none") as old:
         assert old.read(2) == b"n\n"
         with fs.open("t/day=1/0.csv", "wb") as new:
             new.write(b"all of it is new")
         assert old.read() == b"0\n"
     assert pickle.loads(pickle.dumps(fs)).cat_file("t/day=1/0.csv", -3) == b"new"
-    for mode in "wb", "w":
-        with pytest.raises(ZeroDivisionError), fs.open("half", mode) as half:
-            half.write(b"half" if "b" in mode else "half")
-            raise ZeroDivisionError
-        assert not fs.exists("half")
+    with pytest.raises(ZeroDivisionError), fs.transaction:
+        with fs.open("half", "w") as half:
+            half.write("half")
+        raise ZeroDivisionError
+    assert not fs.exists("half")
 
 
 def test_it_deletes_only_what_it_is_told_to(fs):

@@ -17,6 +17,7 @@ from keys import Key
 from trees import noise, read_files, sample_files, write_files
 
 ODD = os.fsdecode(b"odd/caf\xe9 \n.txt")
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
 
 def filled(target, files, *settings, **options):
@@ -236,7 +237,6 @@ def test_copies_in_other_processes_show_the_same_state(volume, monkeypatch, meth
     assert sorted(sum(parts, [])) == sorted(files.items())
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 def test_children_that_are_forked_amid_work_can_read_and_write(work):
     files = sample_files(20_000)
     store, writer = filled(work / "store", files), packfs.open(work / "other", "w")

@@ -51,17 +51,12 @@ class ReadFile(AbstractBufferedFile):  # type: ignore[misc]
 
 
 class WrittenFile(io.BytesIO):
-    """It is held in memory, and written when it is closed, unless its `with` block has failed."""
+    """It is held in memory, and written when it is closed."""
 
     def __init__(self, fs: "PackfsFileSystem", path: str, mode: str, autocommit: bool) -> None:
         super().__init__()
         self.fs, self.path, self.mode, self._autocommit = fs, path, mode, autocommit
         self._content: bytes | None = None
-
-    def __exit__(self, failure: object, *_: object) -> None:  # type: ignore[override]
-        if failure is None:
-            self.close()
-        super().close()
 
     def close(self) -> None:
         if not self.closed:
