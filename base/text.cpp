@@ -212,6 +212,8 @@ bool is_utf8(std::string_view bytes) {
 }
 
 std::string printable(std::string_view bytes) {
+  const auto is_ordinary = [](char byte) { return byte >= ' ' && byte < '\x7f' && byte != '\\'; };
+  if (std::ranges::all_of(bytes, is_ordinary)) return std::string(bytes);
   std::string text;
   while (!bytes.empty()) {
     const auto lead = static_cast<uint8_t>(bytes[0]);

@@ -217,6 +217,16 @@ Status describe_space(Filesystem& fs, fuse_req_t request, fuse_ino_t) {
   status.f_bfree = status.f_bavail = space.free_bytes / kBlockBytes;
   status.f_ffree = status.f_favail = space.free_bytes / kBytesPerEmptyFile;
   status.f_files = totals.files + totals.directories + 1 + status.f_ffree;
+  if (const uint64_t most = fs.volume.live_settings().get(&Settings::quota_bytes); most > 0) {
+    const uint64_t left = (most - std::min(most, totals.logical_bytes)) / kBlockBytes;
+    status.f_blocks = most / kBlockBytes;
+    status.f_bfree = left;
+    status.f_bavail = std::min(status.f_bavail, left);
+  }
+  if (const uint64_t most = fs.volume.live_settings().get(&Settings::quota_files); most > 0) {
+    status.f_files = most;
+    status.f_ffree = status.f_favail = most - std::min(most, totals.files + totals.directories);
+  }
   status.f_namemax = kMaxNameBytes;
   fuse_reply_statfs(request, &status);
   return {};

@@ -56,6 +56,14 @@ std::string random_bytes(size_t count) {
   return bytes;
 }
 
+std::string digest(std::string_view message) {
+  static const EVP_MD* const sha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  std::string sum(kKeyBytes, '\0');
+  expect_success(EVP_Digest(in(message), message.size(), into(sum), nullptr, sha256, nullptr) == 1,
+                 "SHA-256");
+  return sum;
+}
+
 bool are_equal(std::string_view first, std::string_view second) {
   return first.size() == second.size() && CRYPTO_memcmp(in(first), in(second), first.size()) == 0;
 }

@@ -17,7 +17,8 @@ std::string random_bytes(size_t count);
 // In the same time wherever they differ.
 bool are_equal(std::string_view first, std::string_view second);
 
-// These three give kKeyBytes. The first two use SHA-256, and scrypt has r = 8 and p = 1.
+// These four give kKeyBytes. The first three use SHA-256, and scrypt has r = 8 and p = 1.
+std::string digest(std::string_view message);
 std::string hkdf(std::string_view secret, std::string_view salt, std::string_view label);
 std::string hmac(std::string_view key, std::string_view message);
 std::string scrypt(std::string_view passphrase, std::string_view salt, unsigned log_of_work);

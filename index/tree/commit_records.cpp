@@ -10,6 +10,17 @@ uint64_t Container::bytes_for(uint64_t part_weight) const {
                                static_cast<double>(stored_bytes));
 }
 
+void Container::add_shared(Sharing more) {
+  weight += more.copy_weight + more.link_weight;
+  sharing =
+      Sharing{shared().copy_weight + more.copy_weight, shared().link_weight + more.link_weight};
+}
+
+Result<bool> has_sharing(const Table& table) {
+  return std::ranges::any_of(TRY(all_records<Container>(table, keys::kContainers)),
+                             [](const Container& each) { return each.sharing.has_value(); });
+}
+
 std::string snapshot_key(std::string_view name) {
   return std::string(keys::kSnapshots).append(name);
 }

@@ -39,6 +39,14 @@ struct Content {
   uint64_t weight() const { return size + 512; }
 };
 
+// Parts of a container's weight. A copy is a content that lies in another's bytes, and a link is
+// the member that gives tar its name.
+struct Sharing {
+  uint64_t copy_weight = 0;
+  uint64_t link_weight = 0;  // needed until a repack has gone through the links
+  PACKFS_FIELDS(copy_weight, link_weight)
+};
+
 struct Container {
   ContainerId id = 0;
   CommitNumber generation = 0;  // the commit whose names its members have
@@ -54,10 +62,14 @@ struct Container {
   bool archived = false;
   std::string partition;  // empty unless all it holds is of one partition
 
+  Trailing<Sharing> sharing;  // only if deduplication has touched it
   PACKFS_FIELDS(id, generation, stored_bytes, frames, seek_table_hash, first_content, last_content,
-                weight, live_weight, history_weight, newest_seconds, archived, partition)
+                weight, live_weight, history_weight, newest_seconds, archived, partition, sharing)
 
-  uint64_t needed_weight() const { return live_weight + history_weight; }
+  Sharing shared() const { return sharing.value_or(Sharing()); }
+  void add_shared(Sharing more);
+  uint64_t content_weight() const { return live_weight + history_weight; }
+  uint64_t needed_weight() const { return content_weight() + shared().link_weight; }
   // The stored bytes that a part of its weight accounts for.
   uint64_t bytes_for(uint64_t part_weight) const;
 };
@@ -151,6 +163,9 @@ Result<std::vector<T>> all_records(const Table& table, std::string_view prefix) 
   }));
   return records;
 }
+
+// Whether any container has copies or links.
+Result<bool> has_sharing(const Table& table);
 
 // The containers, and then the leaf objects.
 Result<std::vector<Container>> all_objects(const Table& table);

@@ -9,6 +9,9 @@ Status BulkEditor::build(CommitBuilder& commit, Time time, const Edit& edit,
                          const Committer::Build& add_contents) {
   TRY(edit(commit.overlay(), time));
   if (commit.is_empty() && !add_contents) return {};
+  if (!serves_kernel_) TRY(reclaim_new_orphans(commit.overlay(), time));
+  if (commit.head().commit.kind != CommitKind::kRepair)
+    TRY(Quota(parts_.settings).admit(commit.overlay()));
   const Ino first_new = TRY(Tree(*parts_.committed.state()).totals()).next_id;
   for (const auto& [key, value] : commit.overlay().edits()) {
     const keys::TreeKey stale = keys::parse_tree(key);
@@ -21,6 +24,20 @@ Status BulkEditor::build(CommitBuilder& commit, Time time, const Edit& edit,
   for (const auto& [directory, files] : commit.new_files()) {
     if (directory >= first_new) break;
     for (const LeafFile& file : files) cache_.note_stale(directory, file.name);
+  }
+  return {};
+}
+
+// That spares them a commit of their own.
+Status BulkEditor::reclaim_new_orphans(Overlay& tree, Time time) {
+  const std::string prefix = keys::parts(0, keys::Part::kOrphan);
+  std::vector<Ino> orphans;
+  for (const auto edit = tree.seek_edits(prefix, prefix); TRY(edit->next());) {
+    if (!edit->value().empty()) orphans.push_back(keys::parse_tree(edit->key()).number());
+  }
+  for (const Ino ino : orphans) {
+    if (Change reclaim = change::Reclaim{ino}; !parts_.live.references().keeps(ino))
+      TRY(apply_change(tree, time, reclaim));
   }
   return {};
 }

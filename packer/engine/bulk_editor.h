@@ -38,7 +38,10 @@ class BulkEditor {
   void note_stale(uint64_t node, std::string_view name) const { cache_.note_stale(node, name); }
 
   // Set it before any other thread uses the volume.
-  void set_cache(Cache cache) { cache_ = std::move(cache); }
+  void set_cache(Cache cache) {
+    cache_ = std::move(cache);
+    serves_kernel_ = true;
+  }
   // For what an earlier process has noted, and has not lived to drop.
   void drop_stale() {
     const std::lock_guard lock(mutex_);
@@ -48,11 +51,13 @@ class BulkEditor {
  private:
   Status build(CommitBuilder& commit, Time time, const Edit& edit,
                const Committer::Build& add_contents);
+  Status reclaim_new_orphans(Overlay& tree, Time time);
   Status conclude(Status committed);
 
   const Committer::Parts parts_;
   Committer& committer_;
   Cache cache_;
+  bool serves_kernel_ = false;
   // Invalidating waits out the look-ups that may yet hold a removed inode, so no other edit may
   // reclaim that first.
   std::mutex mutex_;

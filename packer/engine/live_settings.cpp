@@ -30,9 +30,9 @@ Status LiveSettings::change(const StoreDirectory& directory, std::string_view na
   Settings changed = settings_;
   TRY(setting.set(changed, value));
   // A release that reads only format 1 would refuse the line.
-  if (changed.format < 2 && (name == "leaf-files" || name == "parity")) {
+  if (changed.format < 2 && !setting.new_in_format_2.empty()) {
     return fail(EINVAL, "a store of format 1 has no {}; run 'packfs upgrade' first",
-                name == "parity" ? name : "leaves");
+                setting.new_in_format_2);
   }
   TRY(directory.write_setting(name, setting.get(changed)));
   settings_ = changed;

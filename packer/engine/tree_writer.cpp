@@ -19,10 +19,11 @@ bool adds_data(const Change& change) {
 }
 
 TreeWriter::TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog, SpaceGuard& space,
-                       Clock clock, Gate gate)
+                       Quota quota, Clock clock, Gate gate)
     : live_(live),
       log_(std::move(log)),
       space_(space),
+      quota_(quota),
       clock_(std::move(clock)),
       gate_(std::move(gate)),
       backlog_(std::move(backlog)) {
@@ -65,6 +66,7 @@ Result<TreeWriter::Validated> TreeWriter::validate(std::vector<Change> changes, 
                                    std::holds_alternative<change::Rename>(change)))
       valid.orphaned.push_back(valid.inode.ino);
   }
+  TRY(quota_.admit(valid.edits));
   return valid;
 }
 

@@ -7,6 +7,7 @@
 
 #include "index/tree/change.h"
 #include "packer/engine/live_tree.h"
+#include "packer/engine/quota.h"
 #include "packer/engine/space_guard.h"
 #include "packer/engine/storage/log.h"
 
@@ -29,7 +30,7 @@ class TreeWriter {
 
   // `backlog` is what `live` has been replayed from.
   TreeWriter(LiveTree& live, std::unique_ptr<Log> log, Backlog backlog, SpaceGuard& space,
-             Clock clock, Gate gate);
+             Quota quota, Clock clock, Gate gate);
 
   // On return the change is in the log; after a failure nothing has changed. With `hold`, the inode
   // returned is held as by View::hold.
@@ -89,6 +90,7 @@ class TreeWriter {
   LiveTree& live_;
   const std::unique_ptr<Log> log_;
   SpaceGuard& space_;
+  const Quota quota_;
   const Clock clock_;
   const Gate gate_;
   std::atomic<bool> in_doubt_ = false;

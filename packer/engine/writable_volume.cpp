@@ -14,7 +14,7 @@ WritableVolume::WritableVolume(StoreLock lock, Loaded loaded, Replayed replayed,
       lost_log_bytes_(replayed.extent.lost_bytes),
       replication_(std::move(replication)),
       writer_(
-          live_, std::move(log), std::move(replayed.backlog), space_, clock,
+          live_, std::move(log), std::move(replayed.backlog), space_, Quota(settings_), clock,
           [this](const Change& change, uint64_t bytes) { return admission_.admit(change, bytes); }),
       parts_{*committed_, live_,   reader_,       writer_, settings_,
              space_,      health_, *replication_, clock},

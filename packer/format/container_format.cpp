@@ -115,6 +115,14 @@ std::optional<Part> parse_part_path(std::string_view path) {
   return part;
 }
 
+std::string copy_target(uint32_t mode, std::string_view digest) {
+  return fmt::format(".packfs-copy:{:o}:{}", mode & ALLPERMS, to_hex(digest));
+}
+
+std::string digest_in_target(std::string_view target) {
+  return from_hex(target.substr(target.rfind(':') + 1)).value_or("");
+}
+
 std::string unnamed_path(uint64_t number) { return fmt::format(".packfs/unnamed/{}", number); }
 
 }  // namespace packfs::container_format

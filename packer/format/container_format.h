@@ -39,10 +39,22 @@ struct Manifest {
     PACKFS_FIELDS(blocks, file_size)
   };
 
+  // Where the bytes are that a link stands for, as of when it was written.
+  struct Copy {
+    uint64_t member = 0;
+    ContentId content = 0;  // the first
+    ContainerId container = 0;
+    uint64_t offset = 0;
+    uint64_t size = 0;
+
+    PACKFS_FIELDS(member, content, container, offset, size)
+  };
+
   uint64_t store_id = 0;
   std::vector<Member> members;
+  Trailing<std::vector<Copy>> copies;  // by rising member
 
-  PACKFS_FIELDS(store_id, members)
+  PACKFS_FIELDS(store_id, members, copies)
 };
 Result<std::string> encode_manifest(const Manifest& manifest);
 Result<Manifest> decode_manifest(std::string_view frame);
@@ -66,6 +78,11 @@ struct Part {
 };
 std::string part_path(const Part& part);
 std::optional<Part> parse_part_path(std::string_view path);
+// The target of the symbolic link that stands for a copy, which leads nowhere. It tells the mode,
+// and the SHA-256 of the member that has the bytes.
+std::string copy_target(uint32_t mode, std::string_view digest);
+std::string digest_in_target(std::string_view target);
+
 // Where the bytes of an inode go that has no path, and with a suffix those of a content.
 std::string unnamed_path(uint64_t number);
 

@@ -243,7 +243,7 @@ class Checker {
       return true;
     }));
     for (const Container& container : TRY(all_objects(*state_))) {
-      if (container.needed_weight() > 0) {
+      if (container.content_weight() > 0) {
         recorded[container.id] = {container.live_weight, container.history_weight};
       }
     }

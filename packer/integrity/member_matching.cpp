@@ -7,7 +7,7 @@
 #include "index/tree/path_finder.h"
 #include "packer/engine/leaves/name_table.h"
 #include "packer/format/feed_format.h"
-#include "packer/integrity/member_reader.h"
+#include "packer/format/member_reader.h"
 
 namespace packfs {
 namespace {
@@ -27,8 +27,39 @@ std::optional<std::string> whole_file_path(const MemberReader::Member& member) {
   return path;
 }
 
+// What the links of deduplication tell.
+struct KnownCopies {
+  std::unordered_set<ContentId> contents;  // which claim no member
+  // Those of damaged leaves, as the members that they stand for. By the container of their bytes.
+  std::multimap<ContainerId, MemberReader::Member> lost;
+};
+
+Result<KnownCopies> read_links(const State& state, ObjectStore& store) {
+  KnownCopies known;
+  for (const Container& container : TRY(all_records<Container>(state, keys::kContainers))) {
+    if (container.shared().link_weight == 0) continue;
+    const auto object = store.open(container_format::object_name(container));
+    if (object.failed_with(ENOENT) || object.failed_with(kDamaged)) continue;
+    MemberReader members(TRY(ContainerReader::open(TRY(object), &container)));
+    TRY(members.scan([&](MemberReader::Member member) {
+      if (!member.copy) return Status();
+      const container_format::Manifest::Copy copy = *member.copy;
+      for (uint64_t part = 0; part * kMaxContentBytes < copy.size; ++part)
+        known.contents.insert(copy.content + part);
+      member.header.mode = S_IFREG | (member.header.mode & ALLPERMS);
+      member.header.size = copy.size;
+      member.offset = copy.offset;
+      if (state.get(content_key(copy.content)).failed_with(kDamaged))
+        known.lost.emplace(copy.container, std::move(member));
+      return Status();
+    }));
+  }
+  return known;
+}
+
 Result<Unclaimed> read_unclaimed(const State& state, ObjectStore& store, const Container& container,
-                                 const std::unordered_set<uint32_t>& wanted) {
+                                 const std::unordered_set<uint32_t>& wanted,
+                                 const KnownCopies& copies) {
   Unclaimed found;
   const auto object = store.open(container_format::object_name(container));
   if (object.failed_with(ENOENT) || object.failed_with(kDamaged)) return found;
@@ -36,15 +67,15 @@ Result<Unclaimed> read_unclaimed(const State& state, ObjectStore& store, const C
   // The hashes of the files are lost, so nothing else would tell wrong bytes.
   if (!members.reader().trusted()) return found;
   std::unordered_set<uint64_t> claimed;
-  TRY(state.leaves().scan_contents(container.first_content, container.last_content,
-                                   [&](ContentId, const Content& content) {
-                                     if (content.container == container.id)
-                                       claimed.insert(content.offset);
-                                     return Status();
-                                   }));
-  TRY(members.scan([&](const MemberReader::Member& member) -> Status {
+  TRY(state.leaves().scan_contents(
+      container.first_content, container.last_content, [&](ContentId id, const Content& content) {
+        if (content.container == container.id && !copies.contents.contains(id))
+          claimed.insert(content.offset);
+        return Status();
+      }));
+  const auto offer = [&](const MemberReader::Member& member) -> Status {
     const auto path = whole_file_path(member);
-    if (!path || claimed.contains(member.offset)) return {};
+    if (!path || (!member.copy && claimed.contains(member.offset))) return {};
     const uint32_t fingerprint = fingerprint_of(base_name(*path));
     if (!wanted.contains(fingerprint)) return {};
     const TarHeader& header = member.header;
@@ -62,7 +93,10 @@ Result<Unclaimed> read_unclaimed(const State& state, ObjectStore& store, const C
                                                             .offset = member.offset,
                                                             .hash = hash};
     return {};
-  }));
+  };
+  TRY(members.scan(offer));
+  for (auto [each, end] = copies.lost.equal_range(container.id); each != end; ++each)
+    TRY(offer(each->second));
   return found;
 }
 
@@ -78,9 +112,10 @@ class Matcher {
       // What only history held is not brought back.
       searches_.push_back({leaf, leaf.record.count(kLive) > 0 ? leaf.fingerprints : Names()});
     }
+    const KnownCopies copies = TRY(read_links(*state_, store));
     for (const Unaccounted& each : lost_.containers) {
       TRY(progress("looking for lost files", sources_.size(), lost_.containers.size()));
-      auto unclaimed = TRY(read_unclaimed(*state_, store, each.container, wanted));
+      auto unclaimed = TRY(read_unclaimed(*state_, store, each.container, wanted, copies));
       sources_.push_back({each, std::move(unclaimed)});
     }
     // No guess may take a member that is known to be another leaf's.

@@ -41,10 +41,11 @@ Status build(const StoreDirectory& old, const StoreKey::Pointer& key, const Cloc
   TRY(rebuilt.start_timeline(file, key, clock()));
   TRY(rebuilt.write_settings(TRY(old.settings_text())));
 
+  const Overrides unlimited{{"quota-bytes", "0"}, {"quota-files", "0"}};
   Keyring keys;
   if (key) keys.remember(key);
-  const auto volume =
-      TRY(WritableVolume::open(rebuilt.path(), {.disk = &disk, .clock = clock, .keys = &keys}));
+  const auto volume = TRY(WritableVolume::open(
+      rebuilt.path(), {.disk = &disk, .clock = clock, .overrides = unlimited, .keys = &keys}));
   const Safeguards safeguards(old, file, key);
   TRY(salvage_containers(*safeguards.local(), *volume, progress, report));
   if (const auto log = LogReader::open(

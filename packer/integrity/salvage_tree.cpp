@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "base/crypto/primitives.h"
 #include "index/tree/tree_builder.h"
-#include "packer/integrity/member_reader.h"
+#include "packer/format/member_reader.h"
 
 namespace packfs {
 namespace {
@@ -35,6 +36,13 @@ class Builder {
                              .device = header.device,
                              .target = header.target}))
         .ino;
+  }
+
+  Status remove_file(const std::string& path) {
+    const auto old = TRY(find(path));
+    if (!old || old->is_directory()) return {};
+    return tree_.remove(TRY(directory(directory_of(safe(path)))),
+                        std::string(base_name(safe(path))), *old);
   }
 
   Status set_attributes(Ino ino, const TarHeader& header, std::optional<uint64_t> size = {}) {
@@ -84,12 +92,18 @@ class ContainerSalvage {
     const auto objects = TRY(store_.list(container_format::kFolder));
     uint64_t total = 0;
     uint64_t done = 0;
-    for (const DirectoryEntry& object : objects) total += object.size;
+    for (const DirectoryEntry& object : objects) {
+      total += object.size;
+      if (const auto name = container_format::parse_name(object.name)) names_[name->id] = *name;
+    }
     for (const DirectoryEntry& object : objects) {
       TRY(progress("salvaging", std::exchange(done, done + object.size), total));
       if (const auto name = container_format::parse_name(object.name)) TRY(salvage(*name));
     }
     for (auto& [path, parts] : parts_) TRY(assemble(path, parts));
+    for (const std::string& path : without_original_)
+      report_.losses.push_back(
+          {path, "was a copy of bytes that are gone; it may have been deleted"});
     for (const auto& [ino, header] : directories_) TRY(builder_.set_attributes(ino, header));
     return {};
   }
@@ -111,6 +125,7 @@ class ContainerSalvage {
   Status salvage(container_format::Name name) {
     MemberReader stream = TRY(open(name));
     const auto skipped = TRY(stream.scan([&](const MemberReader::Member& member) {
+      if (member.copy) return add_copy(member);
       return add(member.header, stream, name, member.offset, member.file_size);
     }));
     if (skipped.rest)
@@ -123,8 +138,30 @@ class ContainerSalvage {
     return {};
   }
 
+  // If its bytes have been repacked since, a later member has its name.
+  Status add_copy(const MemberReader::Member& link) {
+    const container_format::Manifest::Copy& copy = *link.copy;
+    if (const auto name = names_.find(copy.container);
+        name != names_.end() && copy.size <= Deduplicator::kMostBytes) {
+      if (!lender_ || lender_->first != copy.container)
+        lender_.emplace(copy.container, TRY(open(name->second)));
+      const auto bytes = lender_->second.read(copy.offset, copy.size);
+      if (bytes.failed_with(kDamaged) ||
+          crypto::digest(TRY(bytes)) == container_format::digest_in_target(link.header.target)) {
+        const TarHeader& named = link.header;
+        const TarHeader header{named.path,          S_IFREG | (named.mode & ALLPERMS),
+                               named.uid,           named.gid,
+                               named.mtime_seconds, copy.size};
+        return add(header, lender_->second, name->second, copy.offset, link.file_size);
+      }
+    }
+    without_original_.insert(link.header.path);
+    return builder_.remove_file(link.header.path);
+  }
+
   Status add(const TarHeader& header, MemberReader& stream, container_format::Name container,
              uint64_t offset, uint64_t file_size) {
+    without_original_.erase(header.path);
     if (auto part = container_format::parse_part_path(header.path)) {
       parts_[part->path].push_back({*part, header, container, offset, file_size});
       return {};
@@ -180,6 +217,9 @@ class ContainerSalvage {
   RepairReport& report_;
   std::map<std::string, std::vector<Part>> parts_;
   std::map<Ino, TarHeader> directories_;
+  std::map<ContainerId, container_format::Name> names_;
+  std::optional<std::pair<ContainerId, MemberReader>> lender_;  // the last that a copy lay in
+  std::set<std::string> without_original_;
 };
 
 }  // namespace

@@ -68,9 +68,8 @@ void DirectorySource::leave() {
 }
 
 Result<SourceFile> DirectorySource::examine_now() {
-  return ahead_.pace().timed([&] {
-    return SourceFile::examine(step_.directory->descriptor(), name(), options_.names_only);
-  });
+  return ahead_.pace().timed(
+      [&] { return SourceFile::examine(step_.directory->descriptor(), name(), ahead_.depth()); });
 }
 
 Result<std::optional<Item>> DirectorySource::take_directory() {
@@ -80,7 +79,10 @@ Result<std::optional<Item>> DirectorySource::take_directory() {
     file_ = TRY(examine_now());
     ahead_.put_first(TRY(enter_directory(step_, file_, options_)));
   }
-  return step_.entered ? std::optional(file_.take_item(path())) : std::nullopt;
+  if (!step_.entered) return std::optional<Item>();
+  Item item = file_.take_item(path());
+  item.unlisted = step_.entered->passed_over;
+  return std::optional(std::move(item));
 }
 
 Result<std::optional<Item>> DirectorySource::take_file() {
@@ -122,6 +124,10 @@ void DirectorySource::decline() {
 Result<Piece> DirectorySource::read() {
   const bool first_piece = std::exchange(files_since_read_, 0) > 0;
   ahead_.want_bytes(true);
+  if (options_.opens_late && first_piece && !file_.is_open()) {
+    const int parent = step_.directory->descriptor();
+    TRY(ahead_.pace().timed([&] { return file_.open(parent, name().name); }));
+  }
   // A large piece takes its time on any source.
   if (!first_piece || !file_.is_open() ||
       std::cmp_greater(status().st_size, SourceFile::kSmallBytes)) {

@@ -24,6 +24,7 @@ struct Item {
   std::string target;                         // of a symbolic link
   std::optional<std::string> link_to;         // makes it a further name of that earlier item
   std::map<std::string, std::string> xattrs;  // ACLs too, in Linux's form (index/acl.h)
+  bool unlisted = false;                      // a directory whose entries the source passes over
   // If not empty, why a source cannot give this item. Only `path` is set then, and may be anything.
   std::string problem;
 };

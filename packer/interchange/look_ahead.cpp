@@ -48,6 +48,12 @@ size_t LookAhead::jobs() const {
   return options_.jobs == kAutomaticJobs ? kJobsOnSlowSource : options_.jobs;
 }
 
+SourceFile::Depth LookAhead::depth() const {
+  using enum SourceFile::Depth;
+  if (options_.names_only) return kNames;
+  return options_.opens_late && !wants_bytes_ ? kAttributes : kOpen;
+}
+
 bool LookAhead::helps() const {
   return options_.jobs == kAutomaticJobs ? pace_.is_slow() : options_.jobs > 1;
 }
@@ -141,8 +147,7 @@ void LookAhead::prepare_files(WalkStep& step) {
   for (const ListedName& name : step.names) {
     if (stopping_) return;
     auto file = pace_.timed([&]() -> Result<SourceFile> {
-      auto found =
-          TRY(SourceFile::examine(step.directory->descriptor(), name, options_.names_only));
+      auto found = TRY(SourceFile::examine(step.directory->descriptor(), name, depth()));
       if (found.is_open() && wants_bytes_ && !options_.removes) TRY(found.read_ahead());
       return found;
     });
@@ -152,9 +157,8 @@ void LookAhead::prepare_files(WalkStep& step) {
 }
 
 WalkSteps LookAhead::prepare_directory(WalkStep& step) {
-  auto found = pace_.timed([&] {
-    return SourceFile::examine(step.directory->descriptor(), step.names[0], options_.names_only);
-  });
+  auto found = pace_.timed(
+      [&] { return SourceFile::examine(step.directory->descriptor(), step.names[0], depth()); });
   if (!found) return {};
   auto following = enter_directory(step, *found, options_);
   if (!following || !step.entered || !list_names(*step.entered, kMostNamesAhead)) {

@@ -22,7 +22,8 @@ namespace packfs {
 class LookAhead {
  public:
   // `options` must outlive it.
-  explicit LookAhead(const WalkOptions& options) : options_(options) {}
+  explicit LookAhead(const WalkOptions& options)
+      : options_(options), wants_bytes_(!options.opens_late) {}
   ~LookAhead();
 
   // Takes out the first step, and waits if that is being prepared. Nothing at the end. The steps
@@ -32,7 +33,9 @@ class LookAhead {
 
   // For the walker's own calls on the source.
   SourcePace& pace() { return pace_; }
-  // While the walker passes files over, they are only opened.
+  // Of the next file that is examined.
+  SourceFile::Depth depth() const;
+  // While the walker passes files over, they are not read ahead.
   void want_bytes(bool wanted) { wants_bytes_.store(wanted, std::memory_order_relaxed); }
 
  private:
@@ -61,7 +64,7 @@ class LookAhead {
 
   const WalkOptions& options_;
   SourcePace pace_;
-  std::atomic<bool> wants_bytes_ = true;
+  std::atomic<bool> wants_bytes_;
   std::atomic<bool> stopping_ = false;
 
   std::mutex mutex_;

@@ -31,10 +31,10 @@ Descriptor open_at(int parent, const std::string& name, int flags) {
 
 }  // namespace
 
-Result<SourceFile> SourceFile::examine(int parent, const ListedName& name, bool names_only) {
+Result<SourceFile> SourceFile::examine(int parent, const ListedName& name, Depth depth) {
   SourceFile found;
   struct stat& status = found.status_;
-  const bool opens = name.type == DT_DIR || (name.type == DT_REG && !names_only);
+  const bool opens = name.type == DT_DIR || (name.type == DT_REG && depth == Depth::kOpen);
   if (opens && !(found.file_ = open_at(parent, name.name, O_NOFOLLOW))) return cannot("open");
   if ((opens ? fstat(found.file_.get(), &status)
              : fstatat(parent, name.name.c_str(), &status, AT_SYMLINK_NOFOLLOW)) != 0) {
@@ -47,7 +47,7 @@ Result<SourceFile> SourceFile::examine(int parent, const ListedName& name, bool 
     if (size < 0) return cannot("read");
     found.target_.assign(target.data(), size);
   }
-  if (!names_only) {
+  if (depth != Depth::kNames) {
     TRY(found.read_xattrs(opens ? "" : fmt::format("/proc/self/fd/{}/{}", parent, name.name)));
   }
   const bool sparse = status.st_blocks * 512 < status.st_size;
@@ -61,6 +61,16 @@ Result<SourceFile> SourceFile::examine_top(const std::string& path, bool names_o
   if (!top.file_ || fstat(top.file_.get(), &top.status_) != 0) return fail_errno("open", path);
   if (!names_only) TRY(top.read_xattrs(""));
   return top;
+}
+
+Status SourceFile::open(int parent, const std::string& name) {
+  if (file_ || whole_ || !S_ISREG(status_.st_mode)) return {};
+  Descriptor opened = open_at(parent, name, O_NOFOLLOW);
+  struct stat now {};
+  if (!opened || fstat(opened.get(), &now) != 0) return cannot("open");
+  TRY(check_unchanged(now));
+  file_ = std::move(opened);
+  return {};
 }
 
 Status SourceFile::read_xattrs(const std::string& path_if_closed) {

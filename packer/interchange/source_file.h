@@ -23,14 +23,19 @@ class SourceFile {
   // The most that read_ahead holds in memory.
   static constexpr uint64_t kSmallBytes = 64 * 1024;
 
-  // Follows no symbolic link. With `names_only`, opens only a directory and takes no xattrs.
-  static Result<SourceFile> examine(int parent, const ListedName& name, bool names_only);
+  // A directory is always opened.
+  enum class Depth : uint8_t { kNames, kAttributes, kOpen };
+
+  // Follows no symbolic link.
+  static Result<SourceFile> examine(int parent, const ListedName& name, Depth depth);
   // The top of a tree, which may be reached through a link. Its messages name the path.
   static Result<SourceFile> examine_top(const std::string& path, bool names_only);
 
   const struct stat& status() const { return status_; }
   // Can be called once.
   Item take_item(std::string path);
+  // Opens a regular file that is not open and not in memory. It must be as it was examined.
+  Status open(int parent, const std::string& name);
   bool is_open() const { return static_cast<bool>(file_); }
   Descriptor take_descriptor() { return std::move(file_); }
   uint64_t bytes_held() const;

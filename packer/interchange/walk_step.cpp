@@ -25,7 +25,8 @@ Result<WalkSteps> enter_directory(WalkStep& step, SourceFile& found, const WalkO
   if (!entered.stream) return fail_errno("list", "it");
   entered.path = parent ? join_path(parent->path, step.names.front().name) : "";
   entered.top_device = parent ? parent->top_device : status.st_dev;
-  entered.listed = options.one_file_system && status.st_dev != entered.top_device;
+  entered.listed = entered.passed_over =
+      options.one_file_system && status.st_dev != entered.top_device;
   step.entered = std::make_shared<OpenDirectory>(std::move(entered));
 
   WalkSteps following;

@@ -29,6 +29,8 @@ struct WalkOptions {
   bool names_only = false;  // opens no file and gives no xattrs
   size_t jobs = 1;          // how many threads may use the source at once
   bool removes = false;     // allows DirectorySource::remove; no bytes are read ahead then
+  // For when few files will be read: none is opened before that, unless the last one was read.
+  bool opens_late = false;
 };
 
 struct OpenDirectory {
@@ -37,6 +39,7 @@ struct OpenDirectory {
   dev_t top_device = 0;
   std::vector<ListedName> names;  // listed, and in no step yet
   bool listed = false;
+  bool passed_over = false;  // as it is another filesystem
   bool may_go = false;
   bool lost_entry = false;
 

@@ -1,7 +1,9 @@
 #include "packer/transfer/export.h"
 
 #include "base/text.h"
+#include "index/tree/path_finder.h"
 #include "packer/history/path_filter.h"
+#include "packer/transfer/shards.h"
 
 namespace packfs {
 namespace {
@@ -21,7 +23,7 @@ class Exporter {
   }
 
   Result<Exported> run() {
-    start_ = TRY(source_.find(options_.path, true));
+    start_ = TRY(source_.find(options_.selection.filter.below, true));
     const bool is_file = options_.format == ExportFormat::kTar;
     const auto destination = TRY(Destination::create(
         options_.destination, is_file ? Destination::Kind::kFile : Destination::Kind::kFolder));
@@ -50,17 +52,36 @@ class Exporter {
     uint32_t names_left;
   };
 
-  // The top comes first. That of a lone item is the directory which holds it.
+  // With paths from the top, which comes first. That of a lone item is the directory which holds
+  // it.
   Status walk(const std::function<Result<bool>(const std::string&, const Inode&)>& visit) const {
-    if (start_.inode.is_directory()) {
-      TRY(visit("", start_.inode));
-      return tree_.walk(start_.inode.ino, "", [&](const auto& path, Link, const Inode& inode) {
-        return visit(path, inode);
-      });
-    }
-    TRY(visit("", TRY(tree_.resolve(directory_of(start_.path)))));
-    TRY(visit(std::string(base_name(options_.path)), start_.inode));
-    return {};
+    const Selection& selection = options_.selection;
+    const std::string& top = selection.filter.below;
+    const bool lone = !start_.inode.is_directory();
+    const size_t prefix =
+        lone ? top.size() - base_name(top).size() : top.size() + (top.empty() ? 0 : 1);
+    TRY(visit("", lone ? TRY(tree_.resolve(directory_of(start_.path))) : start_.inode));
+
+    std::vector<std::pair<std::string, Inode>> waiting;  // directories, for something in them
+    std::optional<std::string> refused;
+    return selection.walk(source_,
+                          [&](auto& whole, const Listed& item, bool taken) -> Result<bool> {
+                            if (whole.size() <= prefix) return true;
+                            const std::string path = whole.substr(prefix);
+                            if (refused && is_within(path, *refused)) return false;
+                            while (!waiting.empty() && !is_within(path, waiting.back().first))
+                              waiting.pop_back();
+                            if (!taken) {
+                              waiting.emplace_back(path, item.inode);
+                              return true;
+                            }
+                            for (const auto& [directory, inode] : std::exchange(waiting, {})) {
+                              if (TRY(visit(directory, inode))) continue;
+                              refused = directory;
+                              return false;
+                            }
+                            return visit(path, item.inode);
+                          });
   }
 
   // Merged text has no names, so nobody could tell the rows of such files from the others.
@@ -190,6 +211,18 @@ class Exporter {
 
 Result<Exported> export_tree(const FixedTree& tree, const ExportOptions& options,
                              const Progress& progress, const LeftOut& left_out) {
+  if (const auto& listed = options.selection.paths) {
+    Lookup lookup;
+    for (const std::string& path : *listed) {
+      if (!is_within(path, options.selection.filter.below))
+        return fail(EINVAL, "the listed path '{}' is not within the part to export",
+                    printable(path));
+      if (!TRY(lookup.find(tree.tree(), path)))
+        return fail(ENOENT, "there is no '{}' in the store", printable(path));
+    }
+  }
+  if (options.format == ExportFormat::kShards)
+    return export_shards(tree, options, progress, left_out);
   return Exporter(tree, options, progress, left_out).run();
 }
 

@@ -3,17 +3,20 @@
 #include "packer/engine/volume.h"
 #include "packer/interchange/sink.h"
 #include "packer/reading/fixed_tree.h"
+#include "packer/reading/selection.h"
 
 namespace packfs {
 
-enum class ExportFormat : uint8_t { kDirectory, kTar, kHar, kSequence, kText };
+enum class ExportFormat : uint8_t { kDirectory, kTar, kHar, kSequence, kText, kShards };
 
 struct ExportOptions {
-  std::string path;  // a directory, which becomes the top, or one item
+  // It starts at a directory, which becomes the top, or at one item. If it is choosy, a directory
+  // that it does not take comes along only with something that it holds.
+  Selection selection;
   std::string destination;
   ExportFormat format = ExportFormat::kDirectory;
-  uint64_t part_bytes = 0;
-  uint64_t parts = 0;  // if not 0, it decides their size
+  uint64_t part_bytes = 0;  // or the most that a shard has
+  uint64_t parts = 0;       // if not 0, it decides their size
 };
 
 struct Exported {
@@ -21,6 +24,7 @@ struct Exported {
   uint64_t directories = 0;
   uint64_t bytes = 0;
   uint64_t left_out = 0;
+  uint64_t shards = 0;
   Losses losses;
 };
 

@@ -35,9 +35,11 @@ struct ImportOptions {
   // Other processes pack other shares of the source, and yet another places them all. So the last
   // of a repeated name cannot win, and every directory arrives, so that it keeps its time.
   bool shared = false;
+  // A directory that is in a file's way may be emptied before the file is placed.
+  bool empties_directories = false;
 };
 
-// Directories count in `directories` and `failed` alone.
+// Directories count in `directories`, `deleted_directories` and `failed` alone.
 struct ImportReport {
   uint64_t created = 0;
   uint64_t replaced = 0;
@@ -47,6 +49,10 @@ struct ImportReport {
   uint64_t failed = 0;
   uint64_t directories = 0;
   uint64_t bytes = 0;
+  uint64_t deleted = 0;
+  uint64_t deleted_directories = 0;
+
+  void add(const ImportReport& other);
 };
 
 // Told of an item that failed, by its path in the source. Its own failure ends the work.

@@ -228,6 +228,10 @@ Batch::Use Batch::find_content(ContentId id) const {
   return {&container, &*std::ranges::lower_bound(near, id, {}, &PackedContent::id)};
 }
 
+ContentId Batch::first_content() const {
+  return containers.empty() ? UINT64_MAX : containers.front()->record.first_content;
+}
+
 void InodeSet::add(Ino ino) {
   const std::lock_guard lock(mutex_);
   if (ino < all_from_) pages_[ino / kPageInodes].set(ino % kPageInodes);
@@ -236,6 +240,11 @@ void InodeSet::add(Ino ino) {
 void InodeSet::add_from(Ino first) {
   const std::lock_guard lock(mutex_);
   all_from_ = first;
+}
+
+void InodeSet::add_all(const InodeSet& other) {
+  const std::scoped_lock lock(mutex_, other.mutex_);
+  for (const auto& [number, page] : other.pages_) pages_[number] |= page;
 }
 
 bool InodeSet::contains(Ino ino) const {
@@ -301,7 +310,7 @@ Status place(Volume& volume, const BulkEditor::Step& commit, const Batch& batch,
     const auto add_contents = [&](CommitBuilder& builder) -> Status {
       const PackedContainer* last = nullptr;
       for (const Use& use : uses) {
-        if (std::exchange(last, use.container) != use.container) TRY(builder.add(last->record));
+        if (std::exchange(last, use.container) != use.container) TRY(builder.add(*last));
       }
       for (const Use& use : row_uses) builder.add(*use.packed);
       for (auto& [directory, file] : std::exchange(new_files, {}))

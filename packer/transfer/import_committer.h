@@ -29,6 +29,7 @@ struct Batch {
   };
   // It must have that content.
   Use find_content(ContentId id) const;
+  ContentId first_content() const;
 };
 
 // A bit for each. Thread-safe.
@@ -37,6 +38,8 @@ class InodeSet {
   void add(Ino ino);
   // Takes in all inodes from this one on, at no cost.
   void add_from(Ino first);
+  // Of a set that has had no add_from.
+  void add_all(const InodeSet& other);
   bool contains(Ino ino) const;
 
  private:

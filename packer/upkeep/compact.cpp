@@ -57,13 +57,18 @@ Status compact_fully(const RepackContext& context, const CompactOptions& options
                 "folder at a time, or without --full",
                 format_size(whole.needed_bytes()), format_size(room));
   }
-  const bool archive = options.archive;
-  TRY(rewrite_tree(context, options.path, archive));
+  TRY(rewrite_tree(context, options.path, options.archive));
 
   // What is left in the old containers is other folders', or has no name. It stays apart from the
   // tree's, so that cleaning frees it without a rewrite.
   std::set<ContainerId> old;
   for (const Container& input : whole.inputs) old.insert(input.id);
+  // Nothing else would tell that links have lost their use.
+  for (const Container& input : whole.inputs) {
+    const auto left = TRY(find_record<Container>(*volume.state(), container_key(input.id)));
+    if (options.path.empty() && left && left->shared().link_weight > 0)
+      TRY(move_contents_out(context, *left));
+  }
   return repack_until_done(context, [&](std::span<const Container> containers) {
     std::vector<Container> left;
     std::ranges::copy_if(containers, back_inserter(left),

@@ -38,6 +38,7 @@ class Job {
         first = end;
       }
     }
+    for (const Container& input : job_.inputs) TRY(repacker_.move_links(input, job_.inputs));
     return repacker_.finish(job_.inputs);
   }
 
@@ -62,7 +63,7 @@ class Job {
     }
     for (const auto& [id, weight] : weights) {
       const auto input = TRY(find_record<Container>(repacker_.state(), container_key(id)));
-      if (input && weight < input->needed_weight()) repacker_.leave_behind(*input);
+      if (input && weight < input->content_weight()) repacker_.leave_behind(*input);
     }
     return {};
   }

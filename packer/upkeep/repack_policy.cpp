@@ -74,7 +74,9 @@ class GroupPlanner {
 
   bool is_wasteful(const Container& container) const {
     const uint64_t dead = container.weight - container.needed_weight();
-    return dead > 0 && 100 * dead >= settings_.dead_percent * container.weight;
+    // Nothing tells whether what has died was a copy, or the last to need its bytes.
+    const uint64_t stored = container.weight - container.shared().copy_weight;
+    return dead > 0 && 100 * dead >= settings_.dead_percent * stored;
   }
 
   // Tiers go by weight, which merging keeps, so a full tier always moves up.

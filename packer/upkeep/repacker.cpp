@@ -23,6 +23,12 @@ std::vector<Extent> clip_all(std::span<const Extent> extents, uint64_t from, uin
   return clipped;
 }
 
+// Copies go on sharing their bytes after the setting is turned off, or they might not fit.
+Dedupe dedupe_in_repack(const Settings& settings, const State& state) {
+  return settings.dedupes() || has_sharing(state).value_or(true) ? Dedupe::kWithinOwn
+                                                                 : Dedupe::kOff;
+}
+
 }  // namespace
 
 Repacker::Repacker(WritableVolume& volume, const Compression& compression, bool archive,
@@ -37,7 +43,8 @@ Repacker::Repacker(WritableVolume& volume, const Compression& compression, bool 
       partitions_(settings_),
       reader_(volume.committed(), kCacheBytes, /*decode_ahead=*/false),
       packer_(volume.committed(),
-              {state_->commit(), compression, archive, settings_.block_bytes, newest_seconds},
+              {state_->commit(), compression, archive, settings_.block_bytes, newest_seconds,
+               dedupe_in_repack(settings_, *state_)},
               partitions_) {}
 
 Status Repacker::load_snapshots() {
@@ -108,6 +115,7 @@ Result<std::string> Repacker::read_piece(std::span<const Extent> extents, const 
 Result<bool> Repacker::add_file(const std::string& path, const Inode& inode,
                                 std::span<const Extent> extents) {
   const uint64_t size = inode.is_file() ? inode.size : 0;
+  if (packer_.dedupes() && size > Deduplicator::kMostBytes) return false;
   const bool tidy =
       TRY(is_tidy(inode, extents)) &&
       (extents.size() <= size / kMaxContentBytes + settings_.fold_extents || !may_fold(inode.ino));
@@ -216,7 +224,7 @@ Status Repacker::commit_ended() {
       const auto slice = rest.first(std::min(rest.size(), kContentsPerCommit));
       rest = rest.subspan(slice.size());
       TRY(volume_.committer().commit(CommitKind::kRepack, [&](CommitBuilder& commit) -> Status {
-        TRY(commit.add(packed.record));
+        TRY(commit.add(packed));
         for (const PackedContent& content : slice) TRY(commit_content(commit, content));
         return {};
       }));
@@ -224,6 +232,8 @@ Status Repacker::commit_ended() {
     for (const PackedContent& content : packed.contents) folds_.erase(content.id);
     report_.written_bytes += packed.record.stored_bytes;
     ++report_.written_containers;
+    if (packer_.dedupes())
+      TRY(volume_.committed().content_index().catch_up([&](auto...) { return count(0); }));
     TRY(volume_.replication().wait_if_far_behind([&](auto...) { return count(0); }));
   }
   return {};
@@ -236,6 +246,7 @@ Status Repacker::finish(std::span<const Container> inputs) {
     for (const Container& input : inputs) {
       if (input.weight == 0) TRY(commit.review(input.id));
     }
+    for (const ContainerId id : relinked_) TRY(commit.release_links(id));
     return {};
   });
 }

@@ -5,6 +5,7 @@
 #include "index/tree/path_finder.h"
 #include "index/tree/tree.h"
 #include "packer/engine/writable_volume.h"
+#include "packer/format/member_reader.h"
 
 namespace packfs {
 
@@ -48,7 +49,8 @@ class Repacker {
   Status load_snapshots();
 
   // A file as one member, with its hard links. A tidy one keeps its contents; any other must be
-  // dense, and gets new ones. Returns false, having written nothing, if it is damaged.
+  // dense, and gets new ones. Returns false, having written nothing, if it is damaged, or must
+  // be in parts to share its bytes.
   Result<bool> add_file(const std::string& path, const Inode& inode,
                         std::span<const Extent> extents);
   // One content as a member of its own, named after its owner if it has one.
@@ -59,6 +61,10 @@ class Repacker {
   Status fold_range(const std::string& path, const Inode& inode, std::span<const Extent> extents,
                     uint64_t from, uint64_t until);
   Status add_directory(const std::string& path, const Inode& inode);
+
+  // Writes those links of `input` anew that are still of use, and whose bytes do not move as well.
+  // The rest are given up at `finish`.
+  Status move_links(const Container& input, std::span<const Container> all_inputs);
 
   // Reports a container that cannot be emptied, because a damaged leaf has files in it.
   void leave_behind(const Container& container);
@@ -83,6 +89,7 @@ class Repacker {
   Result<std::string> read_piece(std::span<const Extent> extents, const Extent& piece, bool tidy);
   Status make_room(std::string_view directory, uint64_t bytes);
   void note_fold(const Inode& inode, std::span<const Extent> extents, const Extent& piece);
+  Status move_link(const MemberReader::Member& link);
   Status count(uint64_t bytes);
   Status commit_ended();
   Status commit_content(CommitBuilder& commit, const PackedContent& packed) const;
@@ -101,6 +108,7 @@ class Repacker {
   std::map<std::string, uint64_t, std::less<>> expected_;  // weight by partition
   std::map<std::string, Group, std::less<>> groups_;
   std::map<ContentId, Fold> folds_;
+  std::vector<ContainerId> relinked_;
   uint64_t total_bytes_ = 0;
   uint64_t done_bytes_ = 0;
 };

@@ -52,7 +52,8 @@ Result<Usage> measure_usage(Volume& volume) {
   }
   const StoreDirectory& directory = volume.directory();
   usage.log_bytes = directory.disk().bytes_in(directory.log_path());
-  usage.index_bytes = directory.disk().bytes_in(directory.index_path());
+  usage.index_bytes = directory.disk().bytes_in(directory.index_path()) +
+                      directory.disk().bytes_in(directory.content_index_path());
   return usage;
 }
 

@@ -113,9 +113,10 @@ const std::vector<Command>& all_commands() {
        flush_command(),  config_command(),   key_command(),     compact_command(), clean_command(),
        log_command(),    snapshot_command(), changes_command(), restore_command(), expire_command(),
        rm_command(),     erase_command(),    analyze_command(), import_command(),  verify_command(),
-       export_command(), ls_command(),       cat_command(),     copy_command(),    locate_command(),
-       job_command(),    survey_command(),   task_command(),    token_command(),   check_command(),
-       repair_command(), upgrade_command(),  doctor_command(),  manual_command()});
+       export_command(), ls_command(),       cat_command(),     find_command(),    du_command(),
+       copy_command(),   locate_command(),   job_command(),     survey_command(),  task_command(),
+       token_command(),  check_command(),    repair_command(),  upgrade_command(), doctor_command(),
+       manual_command()});
   return commands;
 }
 

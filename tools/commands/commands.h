@@ -37,6 +37,8 @@ Command verify_command();
 Command export_command();
 Command ls_command();
 Command cat_command();
+Command find_command();
+Command du_command();
 Command copy_command();
 Command locate_command();
 Command job_command();

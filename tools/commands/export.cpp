@@ -4,7 +4,9 @@
 #include "fusefs/mounts/mountpoint.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/browsing.h"
+#include "tools/commands/support/path_list.h"
 #include "tools/commands/support/report.h"
+#include "tools/commands/support/selecting.h"
 
 namespace packfs {
 namespace {
@@ -37,8 +39,22 @@ Result<ExportFormat> format_by_suffix(const std::string& destination) {
               printable(destination));
 }
 
+Status choose_shards(const Arguments& arguments, ExportOptions& options) {
+  const std::string& name = options.destination;
+  if (name == "-" || has_tar_suffix(lower_case(name)) ||
+      (options.format != kTar && (options.format != kDirectory || arguments.has("--format")))) {
+    return fail(
+        kWrongUsage,
+        "with --shard-size, DEST is a folder, which gets the tars shard-000000.tar and so on");
+  }
+  options.format = kShards;
+  options.part_bytes = TRY(as_usage(parse_size(arguments.get("--shard-size"))));
+  if (options.part_bytes >= 4 * kKiB) return {};
+  return fail(kWrongUsage, "--shard-size is in bytes and at least 4K, as in --shard-size 500M");
+}
+
 Result<ExportOptions> parse_options(const Arguments& arguments) {
-  ExportOptions options{.destination = arguments.get("DEST")};
+  ExportOptions options{TRY(selection_from(arguments)), arguments.get("DEST")};
   std::string& name = options.destination;
   while (name.size() > 1 && name.ends_with('/')) name.pop_back();
   options.format = TRY(arguments.has("--format") ? format_named(arguments.get("--format"))
@@ -46,6 +62,7 @@ Result<ExportOptions> parse_options(const Arguments& arguments) {
   if (name.find("://") != std::string::npos) {
     return fail(kWrongUsage, "DEST is a local path; export there, and upload the result");
   }
+  if (arguments.has("--shard-size")) TRY(choose_shards(arguments, options));
   if (name == "-" && options.format != kTar) {
     return fail(kWrongUsage, "only a tar can go to standard output");
   }
@@ -69,8 +86,11 @@ Result<ExportOptions> parse_options(const Arguments& arguments) {
 Result<int> run_export(const Arguments& arguments, Console& console) {
   ExportOptions options = TRY(parse_options(arguments));
   const Browsed browsed = TRY(browse(arguments, "--path"));
-  options.path = browsed.path;
-  options.part_bytes = browsed.volume->live_settings().configured().block_bytes;
+  options.selection.filter.below = browsed.path;
+  if (arguments.has(kPathsFrom.name))
+    options.selection.paths = TRY(listed_paths({*browsed.volume, console, arguments}));
+  if (options.format != kShards)
+    options.part_bytes = browsed.volume->live_settings().configured().block_bytes;
   const bool piped = options.destination == "-";
   if (!piped &&
       is_within(TRY(canonical_path(options.destination)), browsed.volume->directory().path())) {
@@ -80,7 +100,7 @@ Result<int> run_export(const Arguments& arguments, Console& console) {
   std::vector<Damage> left_out;
   const Exported exported = TRY(export_tree(
       browsed.tree, options, progress_on(console), [&](const auto& path, const auto& cause) {
-        const std::string in_store = join_path(options.path, path);
+        const std::string in_store = join_path(browsed.path, path);
         console.complain(fmt::format("left out {}: {}", printable(in_store), cause));
         if (left_out.size() < kMostListed) left_out.push_back({.path = in_store, .cause = cause});
       }));
@@ -102,10 +122,13 @@ Result<int> run_export(const Arguments& arguments, Console& console) {
       .objects("not_kept", losses)
       .number("left_out_count", exported.left_out)
       .objects("left_out", damage_as_json(left_out));
-  const std::string text =
-      fmt::format("exported {} files and {} directories, {}, to {}{}\n", exported.files,
-                  exported.directories, format_size(exported.bytes), printable(options.destination),
-                  exported.left_out == 0 ? "" : fmt::format("; {} left out", exported.left_out));
+  if (options.format == kShards) json.number("shards", exported.shards);
+  const std::string text = fmt::format(
+      "exported {} files {}, {}, to {}{}\n", exported.files,
+      options.format == kShards ? fmt::format("in {} shards", exported.shards)
+                                : fmt::format("and {} directories", exported.directories),
+      format_size(exported.bytes), printable(options.destination),
+      exported.left_out == 0 ? "" : fmt::format("; {} left out", exported.left_out));
   return report(console, arguments, json, piped ? "" : text, exported.left_out == 0 ? 0 : 1);
 }
 
@@ -115,18 +138,22 @@ Command export_command() {
   using enum Parameter::Kind;
   return {
       .name = "export",
-      .summary = "Write files out as a directory, a tar, a HAR, SequenceFiles or merged text",
+      .summary =
+          "Write files out as a directory, a tar, shards, a HAR, SequenceFiles or merged text",
       .example = "packfs export ./store june.tar.zst --path reports/june",
-      .parameters = {kTarget,
-                     {kRequired, "DEST",
-                      "a new name, an empty directory, or - for standard output"},
-                     {kOption, "--path", "only this part of the tree", "PATH"},
-                     kAsOf,
-                     {kOption, "--format", "dir, tar, har, seq or text; by default as DEST ends",
-                      "FORMAT"},
-                     {kOption, "--parts", "for seq and text: N parts, not one for each block", "N"},
-                     kJson},
-      .alone = run_export};
+      .parameters = with_selection(
+          {kTarget,
+           {kRequired, "DEST", "a new name, an empty directory, or - for standard output"},
+           {kOption, "--path", "only this part of the tree", "PATH"}},
+          {{kOption, kPathsFrom.name,
+            "only these paths, on lines or ended by NUL; - is standard input", "FILE"},
+           kAsOf,
+           {kOption, "--format", "dir, tar, har, seq or text; by default as DEST ends", "FORMAT"},
+           {kOption, "--parts", "for seq and text: N parts, not one for each block", "N"},
+           {kOption, "--shard-size", "numbered tars of up to this size, for WebDataset", "SIZE"},
+           kJson}),
+      .alone = run_export,
+      .around = with_paths_as_input};
 }
 
 }  // namespace packfs

@@ -1,63 +1,16 @@
-#include <sys/sysmacros.h>
 
 #include "base/text.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/support/browsing.h"
+#include "tools/commands/support/file_lines.h"
 #include "tools/commands/support/report.h"
 
 namespace packfs {
 namespace {
 
-struct Type {
-  char letter;
-  std::string_view name;
-};
-
-Type type_of(uint32_t mode) {
-  static const std::map<uint32_t, Type> types{
-      {S_IFDIR, {'d', "directory"}}, {S_IFLNK, {'l', "symlink"}},   {S_IFIFO, {'p', "fifo"}},
-      {S_IFSOCK, {'s', "socket"}},   {S_IFCHR, {'c', "character"}}, {S_IFBLK, {'b', "block"}}};
-  const auto found = types.find(mode & S_IFMT);
-  return found == types.end() ? Type{'-', "file"} : found->second;
-}
-
-std::string mode_text(uint32_t mode) {
-  std::string text = type_of(mode).letter + std::string("rwxrwxrwx");
-  for (size_t bit = 0; bit < 9; ++bit) {
-    if ((mode >> bit & 1) == 0) text[9 - bit] = '-';
-  }
-  if ((mode & S_ISUID) != 0) text[3] = text[3] == 'x' ? 's' : 'S';
-  if ((mode & S_ISGID) != 0) text[6] = text[6] == 'x' ? 's' : 'S';
-  if ((mode & S_ISVTX) != 0) text[9] = text[9] == 'x' ? 't' : 'T';
-  return text;
-}
-
-std::string long_line(std::string_view name, const Inode& inode) {
-  const std::string size = S_ISCHR(inode.mode) || S_ISBLK(inode.mode)
-                               ? fmt::format("{},{}", major(inode.device), minor(inode.device))
-                               : std::to_string(inode.size);
-  return fmt::format("{} {:3} {:5} {:5} {:>11} {} {}{}\n", mode_text(inode.mode), inode.links,
-                     inode.uid, inode.gid, size, format_time(inode.mtime), printable(name),
-                     S_ISLNK(inode.mode) ? " -> " + printable(inode.target) : "");
-}
-
-std::string json_line(std::string_view path, const Inode& inode) {
-  Json json;
-  json.text("path", path)
-      .text("type", type_of(inode.mode).name)
-      .number("size", inode.size)
-      .text("mode", fmt::format("{:04o}", inode.mode & ALLPERMS))
-      .number("uid", inode.uid)
-      .number("gid", inode.gid)
-      .number("links", inode.links)
-      .text("mtime", format_time(inode.mtime));
-  if (S_ISLNK(inode.mode)) json.text("target", inode.target);
-  return json.line();
-}
-
-class Lister {
+class SortedListing {
  public:
-  Lister(const FixedTree& source, const Arguments& arguments, Console& console)
+  SortedListing(const FixedTree& source, const Arguments& arguments, Console& console)
       : source_(source),
         output_(console),
         long_(arguments.has("-l")),
@@ -122,7 +75,7 @@ Result<int> run_ls(const Arguments& arguments, Console& console) {
     return fail(kWrongUsage, "--null gives only names, so it goes with neither -l nor --json");
   }
   const Browsed browsed = TRY(browse(arguments));
-  TRY(Lister(browsed.tree, arguments, console).list(browsed.path));
+  TRY(SortedListing(browsed.tree, arguments, console).list(browsed.path));
   return 0;
 }
 

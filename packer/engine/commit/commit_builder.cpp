@@ -30,9 +30,28 @@ CommitBuilder::CommitBuilder(State::Pointer base, CommitKind kind, Time time)
                   .kind = kind};
 }
 
-Status CommitBuilder::add(const Container& container) {
-  const std::string key = container_key(container.id);
-  if (TRY(overlay_.get(key)).empty()) overlay_.put(key, encode(container));
+Status CommitBuilder::add(const PackedContainer& packed) {
+  const std::string key = container_key(packed.record.id);
+  const bool is_new = TRY(overlay_.get(key)).empty();
+  if (is_new) overlay_.put(key, encode(packed.record));
+  for (const auto& [id, lender] : packed.lenders) {
+    const auto present = TRY(find_record<Container>(overlay_, container_key(id)));
+    if (!present && TRY(overlay_.get(keys::kErasure)) != lender.erasure)
+      return fail(EAGAIN, "an erasure has taken bytes that new files were to share; run it again");
+    Container record = present.value_or(lender.record);
+    record.add_shared({.copy_weight = is_new || !present ? lender.copy_weight : 0});
+    record.first_content = std::min(record.first_content, lender.first_copy);
+    record.last_content = std::max(record.last_content, lender.last_copy);
+    overlay_.put(container_key(id), encode(record));
+  }
+  return {};
+}
+
+Status CommitBuilder::release_links(ContainerId id) {
+  auto container = TRY(find_record<Container>(overlay_, container_key(id)));
+  if (!container || !container->sharing) return {};
+  container->sharing->link_weight = 0;
+  overlay_.put(container_key(id), encode(*container));
   return {};
 }
 
@@ -155,7 +174,10 @@ Status CommitBuilder::finish_contents() {
     *TRY(share(content)) += content.weight();
     return true;
   }));
-  for (const auto& [id, container] : touched) {
+  for (auto& [id, container] : touched) {
+    // A lender that has left the store and come back may have missed some copies.
+    if (container.sharing && container.needed_weight() > container.weight)
+      container.add_shared({.copy_weight = container.needed_weight() - container.weight});
     // One that was packed with directories alone stays until a repack takes it.
     const bool needed = container.needed_weight() > 0 ||
                         (container.weight == 0 && TRY(base_->get(container_key(id))).empty());

@@ -23,8 +23,10 @@ class CommitBuilder {
   bool is_empty() const { return overlay_.edits().empty() && !leaf_edit_; }
   // Makes it a commit even if nothing else changes.
   void force() { overlay_.put(std::string(keys::kHead), encode(head_)); }
-  // Adds a container, unless it is there.
-  Status add(const Container& container);
+  // Adds a container, unless it is there, and notes its copies in their lenders.
+  Status add(const PackedContainer& packed);
+  // Says that its links are not needed any more, or are in another container now.
+  Status release_links(ContainerId id);
   // Has finish retire a container, if nothing needs it.
   Status review(ContainerId id);
   // Adds a content. It lasts only if the tree refers to it by the time of finish.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "index/leveldb/index.h"
+#include "packer/engine/commit/content_index.h"
 #include "packer/engine/commit/pins.h"
 #include "packer/engine/storage/store_directory.h"
 
@@ -29,6 +30,7 @@ class CommittedState {
   // Null unless the store is encrypted.
   const StoreKey::Pointer& key() const { return key_; }
   Pins& pins() { return pins_; }
+  ContentIndex& content_index() { return content_index_; }
   DamageNotes& damage() const { return *run_cache_->damage; }
   ContentId new_content_id() { return next_content_++; }
   // The first of `count` in a row.
@@ -97,6 +99,7 @@ class CommittedState {
   const std::shared_ptr<RunCache> run_cache_;
   const std::shared_ptr<LeafReader> leaf_reader_;
   Pins pins_;
+  ContentIndex content_index_{directory_, cipher_for(key_, "index"), [this] { return state(); }};
   std::atomic<ContentId> next_content_ = 0;
   std::atomic<ContainerId> next_container_ = 0;
   const std::shared_ptr<std::atomic<bool>> index_failed_;

@@ -101,6 +101,16 @@ Result<std::string> ContentReader::read(const Table& state, const Content& conte
   return bytes;
 }
 
+Result<std::string> ContentReader::read_stream(const Table& state, ContainerId id, uint64_t offset,
+                                               uint64_t length) {
+  const Reader reader = TRY(container(state, id));
+  if (!reader->trusted() || offset + length > reader->plain_start(reader->frame_count()))
+    return fail(kDamaged, "container {} may not have these bytes", id);
+  std::string bytes;
+  TRY(noting(state, id, append_stream(id, reader, offset, length, bytes)));
+  return bytes;
+}
+
 Result<ContentReader::Reader> ContentReader::container(const Table& state, ContainerId id) {
   if (Reader cached = containers_.find(id)) return cached;
   const Container record = TRY(load_container(state, id));

@@ -31,6 +31,10 @@ class ContentReader {
   // A whole content, checked against its hash.
   Result<std::string> read(const Table& state, const Content& content);
 
+  // Any bytes of a container's tar stream, checked only against the checksums of their frames.
+  Result<std::string> read_stream(const Table& state, ContainerId id, uint64_t offset,
+                                  uint64_t length);
+
   // Closes a deleted container, whose space is held while it is open.
   void forget(ContainerId id) { containers_.erase(id); }
 

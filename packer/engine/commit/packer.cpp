@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/crypto/primitives.h"
 #include "index/tree/tree.h"
 #include "packer/format/container_reader.h"
 
@@ -57,9 +58,65 @@ std::vector<Extent> Packer::cut(uint64_t size) const {
 
 Status Packer::add_file(const std::string& path, const Inode& inode,
                         std::span<const Extent> contents, const ReadContent& read) {
-  TRY(begin(header_for(path, inode, contents.empty() ? 0 : contents.back().end()), 0));
-  for (const Extent& each : contents)
-    TRY(add_content(each.content, TRY(read(each)), inode.ino, each.offset));
+  return add_member(header_for(path, inode, contents.empty() ? 0 : contents.back().end()), 0,
+                    inode.ino, contents, read);
+}
+
+Status Packer::add_member(const TarHeader& header, uint64_t file_size, Ino owner,
+                          std::span<const Extent> contents, const ReadContent& read) {
+  if (dedupes() && Deduplicator::takes(header.size)) {
+    std::string bytes;
+    for (const Extent& each : contents) bytes += TRY(read(each));
+    return add_or_link(header, file_size, owner, contents, bytes);
+  }
+  TRY(begin(header, file_size));
+  for (const Extent& each : contents) {
+    const std::string_view bytes = TRY(read(each));
+    const uint64_t offset = TRY(writer_->append(bytes));
+    current_.record.weight +=
+        add_content(each, bytes, owner, {current_.record.id, offset}).weight();
+  }
+  return {};
+}
+
+Status Packer::add_or_link(const TarHeader& header, uint64_t file_size, Ino owner,
+                           std::span<const Extent> contents, std::string_view bytes) {
+  Container& record = current_.record;
+  const std::string digest = crypto::digest(bytes);
+  auto place = deduplicator_->find(bytes, digest, record.id, current_.lenders);
+  const bool is_copy = place.has_value();
+  if (is_copy) {
+    TRY(add_link(header, file_size, digest,
+                 {0, contents.front().content, place->container, place->offset, bytes.size()}));
+  } else {
+    TRY(begin(header, file_size));
+    place = {record.id, TRY(writer_->append(bytes))};
+    deduplicator_->remember(digest, *place);
+  }
+  for (const Extent& each : contents) {
+    const uint64_t skip = each.offset - contents.front().offset;
+    const uint64_t weight = add_content(each, bytes.substr(skip, each.length), owner,
+                                        {place->container, place->offset + skip})
+                                .weight();
+    if (!is_copy) {
+      record.weight += weight;
+    } else if (place->container == record.id) {
+      record.add_shared({.copy_weight = weight});
+    } else {
+      current_.lenders[place->container].add_copy(each.content, weight);
+    }
+  }
+  return {};
+}
+
+Status Packer::add_link(TarHeader member, uint64_t file_size, std::string_view digest,
+                        const container_format::Manifest::Copy& copy) {
+  member.target = container_format::copy_target(member.mode, digest);
+  member.mode = S_IFLNK | (member.mode & ALLPERMS);
+  member.size = 0;
+  TRY(begin(member, file_size));
+  writer_->note_copy(copy);
+  current_.record.add_shared({.link_weight = Content().weight()});
   return {};
 }
 
@@ -72,26 +129,29 @@ Result<std::vector<Extent>> Packer::add_file(const std::string& path, const Inod
   return contents;
 }
 
-Status Packer::add_content(ContentId id, std::string_view bytes, Ino owner, uint64_t file_offset) {
+const Content& Packer::add_content(const Extent& extent, std::string_view bytes, Ino owner,
+                                   Deduplicator::Original place) {
   Container& record = current_.record;
-  const Content content{.container = record.id,
-                        .file_offset = file_offset,
+  const ContentId id = extent.content;
+  const Content content{.container = place.container,
+                        .file_offset = extent.offset,
                         .owner = owner,
-                        .offset = TRY(writer_->append(bytes)),
+                        .offset = place.offset,
                         .size = bytes.size(),
                         .hash = checksum(bytes)};
   record.first_content = current_.contents.empty() ? id : std::min(record.first_content, id);
   record.last_content = std::max(record.last_content, id);
-  record.weight += content.weight();
+  weight_ += content.weight();
   current_.contents.push_back({id, content});
-  return {};
+  return current_.contents.back().content;
 }
 
 Status Packer::add_part(const container_format::Part& part, const Inode& inode,
                         std::string_view bytes) {
   TRY(make_room(directory_of(part.path), bytes.size()));
-  TRY(begin(header_for(container_format::part_path(part), inode, bytes.size()), inode.size));
-  return add_content(part.content, bytes, inode.ino, part.offset);
+  const Extent content{part.offset, bytes.size(), part.content};
+  return add_member(header_for(container_format::part_path(part), inode, bytes.size()), inode.size,
+                    inode.ino, {&content, 1}, [&](const Extent&) { return bytes; });
 }
 
 Status Packer::add_hard_links(const std::string& path, const Inode& inode, const Tree& tree,
@@ -114,7 +174,9 @@ Status Packer::end_container() {
   writer_.reset();
   const auto object = TRY(committed_.store().open(container_format::object_name(current_.record)));
   TRY(TRY(ContainerReader::open(object, &current_.record)).verify(options_.compression.threads));
+  if (dedupes()) deduplicator_->remember(current_.record, current_.pin);
   ended_.push_back(std::exchange(current_, {}));
+  weight_ = 0;
   return {};
 }
 

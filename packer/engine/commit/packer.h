@@ -2,6 +2,7 @@
 
 #include "index/tree/path_finder.h"
 #include "packer/engine/commit/committed_state.h"
+#include "packer/engine/commit/deduplicator.h"
 #include "packer/engine/commit/partitions.h"
 #include "packer/engine/storage/container_writer.h"
 
@@ -18,6 +19,7 @@ struct PackedContainer {
   Container record;
   std::vector<PackedContent> contents;
   Pins::Pin pin;
+  std::map<ContainerId, Lender> lenders;  // where those of its contents lie that are not in it
 };
 
 struct PackOptions {
@@ -26,6 +28,7 @@ struct PackOptions {
   bool archive = false;
   uint64_t block_bytes = 0;
   int64_t newest_seconds = 0;
+  Dedupe dedupe = Dedupe::kOff;
 };
 
 Compression compression_for(const Settings& settings, bool archive);
@@ -44,7 +47,9 @@ inline uint64_t largest_new_member(const Settings& settings) {
 class Packer {
  public:
   Packer(CommittedState& committed, const PackOptions& options, const Partitions& partitions)
-      : committed_(committed), options_(options), partitions_(partitions) {}
+      : committed_(committed), options_(options), partitions_(partitions) {
+    if (options.dedupe != Dedupe::kOff) deduplicator_.emplace(committed, options.dedupe);
+  }
 
   // For the containers that begin from now on.
   void redate(const PackOptions& options) { options_ = options; }
@@ -67,8 +72,13 @@ class Packer {
   // A member of its own for a content that is not a whole file.
   Status add_part(const container_format::Part& part, const Inode& inode, std::string_view bytes);
 
-  // Of the contents in the container under way.
-  uint64_t weight() const { return current_.record.weight; }
+  // A link for a copy that lies elsewhere already. `member` is what it stands for.
+  Status add_link(TarHeader member, uint64_t file_size, std::string_view digest,
+                  const container_format::Manifest::Copy& copy);
+
+  bool dedupes() const { return deduplicator_.has_value(); }
+  // Of the contents of the container under way, wherever they lie.
+  uint64_t weight() const { return weight_; }
   Status end_container();
   // The containers that have ended since the last call.
   std::vector<PackedContainer> take() { return std::exchange(ended_, {}); }
@@ -76,13 +86,21 @@ class Packer {
  private:
   friend class PartCutter;
 
+  // The offsets of `contents` are those in the file.
+  Status add_member(const TarHeader& header, uint64_t file_size, Ino owner,
+                    std::span<const Extent> contents, const ReadContent& read);
+  Status add_or_link(const TarHeader& header, uint64_t file_size, Ino owner,
+                     std::span<const Extent> contents, std::string_view bytes);
   Status begin(const TarHeader& header, uint64_t file_size);
-  Status add_content(ContentId id, std::string_view bytes, Ino owner, uint64_t file_offset);
+  const Content& add_content(const Extent& extent, std::string_view bytes, Ino owner,
+                             Deduplicator::Original place);
 
   CommittedState& committed_;
   PackOptions options_;
   const Partitions& partitions_;
+  std::optional<Deduplicator> deduplicator_;
   PackedContainer current_;
+  uint64_t weight_ = 0;
   std::optional<ContainerWriter> writer_;
   std::string group_;
   std::string partition_;

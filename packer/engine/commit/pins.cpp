@@ -5,15 +5,18 @@
 namespace packfs {
 
 Pins::Pin Pins::pin(container_format::Name name) {
-  auto pin = std::make_shared<const container_format::Name>(name);
   const std::lock_guard lock(mutex_);
-  candidates_[name.id] = {name, pin};
+  Candidate& candidate = candidates_[name.id];
+  Pin pin = candidate.pin.lock();
+  if (!pin) candidate.pin = pin = std::make_shared<const container_format::Name>(name);
+  candidate.name = name;
   return pin;
 }
 
 void Pins::offer(container_format::Name name) {
   const std::lock_guard lock(mutex_);
   candidates_[name.id].name = name;
+  candidates_[name.id].offered = true;
 }
 
 void Pins::track(const State::Pointer& state, Keeps keeps) {
@@ -48,14 +51,15 @@ Result<std::vector<ContainerId>> Pins::collect(ObjectStore& store, const State& 
       deleted.push_back(name.id);
     }
     const std::lock_guard lock(mutex_);
-    candidates_.erase(name.id);
+    if (candidates_[name.id].pin.expired()) candidates_.erase(name.id);
   }
   return deleted;
 }
 
 bool Pins::has_leftovers() {
   const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(candidates_, [](auto& each) { return each.second.pin.expired(); });
+  return std::ranges::any_of(
+      candidates_, [](auto& each) { return each.second.offered || each.second.pin.expired(); });
 }
 
 }  // namespace packfs

@@ -14,7 +14,7 @@ namespace packfs {
 class Pins {
  public:
   // Keeps a container that is being written or committed, and offers it when the last copy goes:
-  // if no commit took it, it is garbage.
+  // if no commit took it, it is garbage. One that is committed can be pinned while a State has it.
   using Pin = std::shared_ptr<const container_format::Name>;
 
   Pin pin(container_format::Name name);
@@ -31,6 +31,7 @@ class Pins {
   struct Candidate {
     container_format::Name name;
     std::weak_ptr<const container_format::Name> pin;
+    bool offered = false;
   };
 
   std::mutex mutex_;

@@ -17,6 +17,11 @@ uint64_t bytes_where(const std::vector<Extent>& extents, bool (Extent::*counts)(
   return bytes;
 }
 
+Dedupe dedupe_for(const Settings& settings, uint64_t copy_budget_bytes) {
+  if (!settings.dedupes()) return Dedupe::kOff;
+  return copy_budget_bytes > 0 ? Dedupe::kWithStore : Dedupe::kWithinOwn;
+}
+
 class Sealer {
  public:
   Sealer(CommittedState& committed, CommitBuilder& commit, std::shared_ptr<const LogReader> log,
@@ -31,7 +36,8 @@ class Sealer {
         partitions_(settings),
         packer_(committed,
                 {commit.head().commit.number, compression_for(settings, false), false,
-                 settings.block_bytes, commit.head().commit.time.seconds},
+                 settings.block_bytes, commit.head().commit.time.seconds,
+                 dedupe_for(settings, copy_budget_bytes)},
                 partitions_) {}
 
   Result<Sealed> run() {
@@ -44,7 +50,7 @@ class Sealer {
     }
     TRY(packer_.end_container());
     for (const PackedContainer& packed : packer_.take()) {
-      TRY(commit_.add(packed.record));
+      TRY(commit_.add(packed));
       for (const PackedContent& content : packed.contents) commit_.add(content);
       sealed_.pins.push_back(packed.pin);
     }
@@ -145,6 +151,11 @@ class Sealer {
 Result<Sealed> pack_unsealed(CommittedState& committed, CommitBuilder& commit,
                              std::shared_ptr<const LogReader> log, const Settings& settings,
                              uint64_t copy_budget_bytes) {
+  // Writers may be waiting, so a large store is indexed a part at each seal.
+  const Progress briefly = [parts = 0](auto...) mutable -> Status {
+    return ++parts < 4 ? Status() : fail(ECANCELED);
+  };
+  if (settings.dedupes()) std::ignore = committed.content_index().catch_up(briefly);
   return Sealer(committed, commit, std::move(log), settings, copy_budget_bytes).run();
 }
 

@@ -49,19 +49,24 @@ Status StepwiseCommit::add(CommitBuilder& step, Pins::Pin pin) {
 }
 
 Result<Run::Pointer> StepwiseCommit::set_aside(Cursor& edits) {
-  Disk& disk = directory_.disk();
-  TRY(clear_scratch(directory_));
-  TRY(disk.make_directory(directory_.scratch_path()));
-  std::shared_ptr<ObjectStore> scratch =
-      std::make_shared<LocalStore>(disk, directory_.scratch_path());
-  if (committed_.key()) scratch = with_encryption(scratch, committed_.key(), {run_format::kFolder});
-  const auto run = Run::write(*scratch, {base_->head().store_id, {commit_.number, commit_.number}},
-                              edits, committed_.run_cache());
-  TRY(clear_scratch(directory_));
-  return run;
+  return set_run_aside(committed_, directory_, commit_.number, edits);
 }
 
 Status StepwiseCommit::publish() { return committed_.publish(state_->head(), steps_, retired_); }
+
+Result<Run::Pointer> set_run_aside(CommittedState& committed, const StoreDirectory& directory,
+                                   CommitNumber commit, Cursor& edits) {
+  Disk& disk = directory.disk();
+  TRY(clear_scratch(directory));
+  TRY(disk.make_directory(directory.scratch_path()));
+  std::shared_ptr<ObjectStore> scratch =
+      std::make_shared<LocalStore>(disk, directory.scratch_path());
+  if (committed.key()) scratch = with_encryption(scratch, committed.key(), {run_format::kFolder});
+  const auto run = Run::write(*scratch, {committed.state()->head().store_id, {commit, commit}},
+                              edits, committed.run_cache());
+  TRY(clear_scratch(directory));
+  return run;
+}
 
 Status clear_scratch(const StoreDirectory& directory) {
   Disk& disk = directory.disk();

@@ -39,4 +39,9 @@ class StepwiseCommit {
 // Removes the steps that a crash has left. No such commit may be under way.
 Status clear_scratch(const StoreDirectory& directory);
 
+// Writes a run that has no name, and takes space for as long as it is held. The caller holds the
+// maintenance lock.
+Result<Run::Pointer> set_run_aside(CommittedState& committed, const StoreDirectory& directory,
+                                   CommitNumber commit, Cursor& edits);
+
 }  // namespace packfs

@@ -25,6 +25,11 @@ Status ContainerWriter::begin_member(const TarHeader& header, uint64_t file_size
   return put(blocks);
 }
 
+void ContainerWriter::note_copy(container_format::Manifest::Copy copy) {
+  copy.member = manifest_.members.size() - 1;
+  (manifest_.copies ? *manifest_.copies : manifest_.copies.emplace()).push_back(copy);
+}
+
 Result<uint64_t> ContainerWriter::append(std::string_view bytes) {
   if (bytes.size() > member_bytes_left_) {
     return fail(EINVAL, "a container member is longer than declared");
@@ -85,10 +90,12 @@ Status ContainerWriter::compress_batch(size_t in_flight) {
 
 uint64_t ContainerWriter::worst_size(uint64_t more_bytes) const {
   constexpr uint64_t kManifestBytesPerMember = 4;
+  constexpr uint64_t kManifestBytesPerCopy = 24;
   const uint64_t unwritten = plain_bytes_ - written_plain_bytes_ + more_bytes + 4 * kKiB;
   return stored_bytes_ + unwritten + unwritten / 128 +
          container_format::seek_table_bytes(frames_.size()) +
-         kManifestBytesPerMember * manifest_.members.size();
+         kManifestBytesPerMember * manifest_.members.size() +
+         kManifestBytesPerCopy * (manifest_.copies ? manifest_.copies->size() : 0);
 }
 
 Result<bool> ContainerWriter::has_room(uint64_t member_bytes, uint64_t limit_bytes) {

@@ -23,6 +23,8 @@ class ContainerWriter {
 
   // The next header.size bytes appended are this member's. One that fits a frame gets into one.
   Status begin_member(const TarHeader& header, uint64_t file_size);
+  // Says that the member just begun is the link of a copy.
+  void note_copy(container_format::Manifest::Copy copy);
   // Returns the offset of `bytes` in the tar stream.
   Result<uint64_t> append(std::string_view bytes);
 

@@ -45,6 +45,9 @@ struct Settings {
   uint64_t keep_feed_seconds = 7 * kDay;
   std::string feed_group;
   uint64_t parity_percent = 2;
+  uint64_t dedupe = 0;
+  uint64_t quota_bytes = 0;
+  uint64_t quota_files = 0;
   uint64_t scrub_interval_seconds = 30 * kDay;
   uint64_t scrub_bytes_per_second = 8 * kMiB;
 
@@ -52,6 +55,7 @@ struct Settings {
   // Fewer files of one directory are not worth a leaf.
   uint64_t fewest_leaf_files() const { return (leaf_files + 31) / 32; }
   uint64_t parity() const { return format >= 2 ? parity_percent : 0; }
+  bool dedupes() const { return format >= 2 && dedupe != 0; }
   bool keeps_history() const { return keep_seconds > 0 || keep_commits > 0; }
 };
 
@@ -73,6 +77,8 @@ struct Setting {
   std::string_view name;
   std::variant<Number, Text> type;
   std::string_view meaning;
+  // If format 1 cannot have it, what that lacks.
+  std::string_view new_in_format_2 = {};
 
   // In a form that set accepts.
   std::string get(const Settings& settings) const;

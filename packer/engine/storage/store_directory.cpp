@@ -23,6 +23,13 @@ using namespace std::chrono_literals;
 
 constexpr std::string_view kClosing = "closing";
 
+bool is_of_level_db(std::string_view name) {
+  const std::string_view suffix = name.substr(std::min(name.find('.'), name.size()));
+  return name == "CURRENT" || name.starts_with("MANIFEST-") ||
+         (parse_number(name.substr(0, name.find('.'))) &&
+          (suffix == ".ldb" || suffix == ".log" || suffix == ".dbtmp"));
+}
+
 }  // namespace
 
 // The text is a courtesy, which a full disk must not turn into a failure.
@@ -144,12 +151,11 @@ Status StoreDirectory::claim_index() const {
 
 Status StoreDirectory::clear_index() const {
   TRY(claim_index());
-  return remove_files(index_path(), [](std::string_view name) {
-    const std::string_view suffix = name.substr(std::min(name.find('.'), name.size()));
-    return name == "CURRENT" || name.starts_with("MANIFEST-") ||
-           (parse_number(name.substr(0, name.find('.'))) &&
-            (suffix == ".ldb" || suffix == ".log" || suffix == ".dbtmp"));
-  });
+  return remove_files(index_path(), is_of_level_db);
+}
+
+Status StoreDirectory::clear_content_index() const {
+  return remove_files(content_index_path(), is_of_level_db);
 }
 
 Status StoreDirectory::clear_state() const {
@@ -166,6 +172,7 @@ Status StoreDirectory::clear_state() const {
     }));
   }
   TRY(restart_log());
+  TRY(clear_content_index());
   return clear_index();
 }
 

@@ -38,6 +38,7 @@ class StoreDirectory {
   std::string settings_path() const { return path_ + "/" + kSettingsName; }
   std::string log_path() const { return path_ + "/log"; }
   std::string index_path() const { return path_ + "/index"; }
+  std::string content_index_path() const { return index_path() + "/contents"; }
   std::string lock_path() const { return path_ + "/lock"; }
   std::string lease_path() const { return path_ + "/remote"; }
   std::string cache_path() const { return path_ + "/cache"; }
@@ -59,12 +60,13 @@ class StoreDirectory {
   // The first and the last step of that. The caller of the last holds the lock.
   Status make_unused() const;
   Status initialize(Time now, const NewKey* key) const;
-  // These three delete only files with names that packfs gives them.
+  // These four delete only files with names that packfs gives them.
   // The settings, timeline, log and index.
   Status clear_state() const;
   // Leaves an empty log. If it is interrupted, a log that was all sealed still opens.
   Status restart_log() const;
   Status clear_index() const;
+  Status clear_content_index() const;
   // The index may be a link to another disk, but LevelDB would take any database there for its own.
   // So this marks an empty directory as ours, and fails for one that holds anything and is not.
   Status claim_index() const;

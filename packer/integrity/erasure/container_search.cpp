@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "packer/integrity/member_reader.h"
+#include "packer/format/member_reader.h"
 
 namespace packfs {
 namespace {

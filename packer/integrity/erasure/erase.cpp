@@ -58,6 +58,15 @@ void note_trace(const Trace& trace, ErasureReceipt& receipt) {
   receipt.snapshots.assign(trace.snapshots.begin(), trace.snapshots.end());
 }
 
+Result<std::vector<std::string>> other_holders(const Volume& volume, const Trace& trace) {
+  const State::Pointer state = volume.state();
+  std::vector<std::string> shared = TRY(holders_of_shared(*state, state->rows(), trace));
+  if (!volume.settings().dedupes() && !TRY(has_sharing(*state))) return shared;
+  std::vector<std::string> all;
+  std::ranges::set_union(shared, TRY(holders_of_equal(*state, trace)), back_inserter(all));
+  return all;
+}
+
 Erasure joined(Erasure erasure, const Trace& trace, CommitNumber commit) {
   std::set<ContainerId> containers = trace.containers;
   containers.insert(erasure.containers.begin(), erasure.containers.end());
@@ -129,8 +138,7 @@ class Eraser {
                       [&](CommitBuilder& commit) { return record(commit, trace, paths); });
         }));
     note_trace(trace, receipt);
-    const State::Pointer state = volume_.state();
-    receipt.same_bytes = TRY(holders_of_shared(*state, state->rows(), trace));
+    receipt.same_bytes = TRY(other_holders(volume_, trace));
     return {};
   }
 
@@ -221,7 +229,7 @@ Result<ErasureReceipt> preview_erasure(Volume& volume, const PathSet& paths, boo
   const Trace trace = TRY(trace_unless_named_elsewhere(*view.table(), paths, earlier, progress));
   ErasureReceipt receipt;
   note_trace(trace, receipt);
-  receipt.same_bytes = TRY(holders_of_shared(*state, state->rows(), trace));
+  receipt.same_bytes = TRY(other_holders(volume, trace));
   Findings found =
       TRY(search(volume, joined({}, trace, next), names_in(trace, paths, next), progress, receipt));
   note_quarantine(TRY(sift_quarantine(volume, found.sought, /*dry_run=*/true, progress)), receipt);

@@ -1,8 +1,8 @@
 #include "packer/integrity/erasure/quarantine.h"
 
 #include "packer/engine/storage/container_writer.h"
+#include "packer/format/member_reader.h"
 #include "packer/integrity/erasure/container_search.h"
-#include "packer/integrity/member_reader.h"
 
 namespace packfs {
 namespace {

@@ -99,6 +99,7 @@ class Tracer {
     if (!extent.sealed()) return {};
     const Content content = TRY(load_content(table_, extent.content));
     trace_.containers.insert(content.container);
+    if (content.size > 0) trace_.sizes_and_hashes.emplace(content.size, content.hash);
     const auto [unmet, is_first] =
         unmet_references_.try_emplace(extent.content, content.references + content.past_references);
     if (is_first) trace_.bytes += content.size;
@@ -145,6 +146,14 @@ class Tracer {
   Trace trace_;
 };
 
+Status add_holder(const Tree& tree, PathFinder& paths, Ino ino, PathSet& holders) {
+  const auto inode = TRY(tree.find_inode(ino));
+  if (!inode || inode->links == 0) holders.emplace("(a deleted file in history)");
+  for (const Link link : inode ? TRY(tree.links(*inode)) : std::vector<Link>())
+    holders.insert(paths.path(link).value_or("(a file that lies too deep to be named)"));
+  return {};
+}
+
 }  // namespace
 
 Result<Trace> trace_paths(const Table& table, const PathSet& paths, std::span<const Stay> earlier,
@@ -166,12 +175,22 @@ Result<std::vector<std::string>> holders_of_shared(const Table& table, const Tab
       if (trace.inodes.contains(ino) ||
           !trace.shared.contains(TRY(extent_in_record(in_tree, value)).content))
         return true;
-      const auto inode = TRY(Tree(table).find_inode(ino));
-      const auto path = inode && inode->links > 0 ? paths.path(inode->link) : fail(ENOENT);
-      holders.insert(path.value_or("(a deleted file in history)"));
+      TRY(add_holder(Tree(table), paths, ino, holders));
       return true;
     }));
   }
+  return std::vector(holders.begin(), holders.end());
+}
+
+Result<std::vector<std::string>> holders_of_equal(const State& state, const Trace& trace) {
+  PathFinder paths(state);
+  PathSet holders;
+  TRY(state.leaves().scan_contents(0, UINT64_MAX, [&](ContentId, const Content& content) -> Status {
+    if (trace.inodes.contains(content.owner) ||
+        !trace.sizes_and_hashes.contains({content.size, content.hash}))
+      return {};
+    return add_holder(Tree(state), paths, content.owner, holders);
+  }));
   return std::vector(holders.begin(), holders.end());
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "index/tree/commit_records.h"
+#include "packer/engine/commit/state.h"
 #include "packer/integrity/erasure/erased_names.h"
 #include "packer/integrity/erasure/versions.h"
 
@@ -19,6 +20,7 @@ struct Trace {
   std::set<ContainerId> containers;  // that hold their bytes
   std::set<ContentId> shared;        // contents of theirs that other files have too
 
+  std::set<std::pair<uint64_t, uint64_t>> sizes_and_hashes;  // of all their contents
   uint64_t files = 0;
   uint64_t directories = 0;
   uint64_t bytes = 0;  // of all versions
@@ -32,5 +34,8 @@ Result<Trace> trace_paths(const Table& table, const PathSet& paths, std::span<co
 // those that only history has.
 Result<std::vector<std::string>> holders_of_shared(const Table& table, const Table& rows,
                                                    const Trace& trace);
+// The same for files with equal bytes in contents of their own, as deduplication makes them. It
+// reads all leaves.
+Result<std::vector<std::string>> holders_of_equal(const State& state, const Trace& trace);
 
 }  // namespace packfs

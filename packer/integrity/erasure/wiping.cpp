@@ -114,6 +114,7 @@ Result<std::vector<std::string>> wipe_needless(WritableVolume& volume, const Pro
   // Not even a compaction rids LevelDB of a key: its manifest names the first and last of each
   // file.
   committed.distrust_index();
+  TRY(committed.content_index().clear());
   TRY(tidy_until(volume, progress,
                  [&] { return committed.index_is_sound() && !committed.pins().has_leftovers(); }));
   TRY(volume.replication().purge(progress));

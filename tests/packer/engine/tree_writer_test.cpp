@@ -22,7 +22,7 @@ class LoneWriter : public testing::Test {
         *live,
         must(Log::resume(disk, directory.log_path(), head.store_id, *start.log, head.log_position,
                          start.extent)),
-        start.backlog, space,
+        start.backlog, space, Quota(settings),
         [this] {
           if (const auto meddle = std::exchange(on_validating, nullptr)) meddle();
           return now;
@@ -42,6 +42,7 @@ class LoneWriter : public testing::Test {
   StoreDirectory directory{disk, "/store"};
   LocalStore objects{disk, "/store"};
   SpaceGuard space{directory};
+  LiveSettings settings{{}, space};
   Time now{100};
   Status admitted;
   std::function<void()> on_validating;  // called once

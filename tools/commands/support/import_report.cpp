@@ -28,7 +28,9 @@ std::string describe_import(const ImportReport& done, Json& json) {
   for (const auto& [count, what] : {std::pair(done.replaced, "of them replaced others"),
                                     {done.updated, "got new attributes"},
                                     {done.unchanged, "unchanged"},
-                                    {done.skipped, "skipped, as their names exist"}}) {
+                                    {done.skipped, "skipped, as their names exist"},
+                                    {done.deleted, "deleted"},
+                                    {done.deleted_directories, "directories deleted"}}) {
     if (count > 0) text += fmt::format("; {} {}", count, what);
   }
   return text;

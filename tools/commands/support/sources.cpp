@@ -208,7 +208,7 @@ void OpenSource::sum_up(Console& console, Json& json) const {
   if (remote != nullptr) report_notes(*remote, console, json);
 }
 
-Result<OpenSource> open_source(const Session& session, WillRead will_read) {
+Result<OpenSource> open_source(const Session& session, WillRead will_read, bool opens_late) {
   const Arguments& arguments = session.arguments;
   const std::string path = arguments.get("SOURCE");
   ArchiveOptions limits = TRY(archive_options(arguments, session.console));
@@ -236,7 +236,8 @@ Result<OpenSource> open_source(const Session& session, WillRead will_read) {
                             .one_file_system = arguments.has(kOneFileSystem.name),
                             .shunned = own_directories(session.volume.directory().path()),
                             .jobs = jobs,
-                            .removes = arguments.has(kRemoveSource.name)};
+                            .removes = arguments.has(kRemoveSource.name),
+                            .opens_late = opens_late && !arguments.has(kRemoveSource.name)};
   auto walk = TRY(DirectorySource::open(path, options));
   DirectorySource* directory = walk.get();
   return OpenSource{counted(std::move(walk), path, options), unmatched, directory};

@@ -32,7 +32,8 @@ struct OpenSource {
   void sum_up(Console& console, Json& json) const;
 };
 // Leaves out what the options exclude, and the store and its mount wherever they lie in it.
-Result<OpenSource> open_source(const Session& session, WillRead will_read);
+// `opens_late` is as in WalkOptions.
+Result<OpenSource> open_source(const Session& session, WillRead will_read, bool opens_late = false);
 
 // Reports what was done, even if `outcome` cut it short. Returns the exit status.
 Result<int> report_transfer(Session& session, FailureList& failures, const Status& outcome,

@@ -12,6 +12,7 @@ class MemberReader {
     TarHeader header;
     uint64_t offset = 0;     // of its bytes in the stream
     uint64_t file_size = 0;  // of a part: that of the whole file, if the manifest can be read
+    std::optional<container_format::Manifest::Copy> copy;  // of a link that stands for one
   };
   // The members whose headers cannot be read.
   struct Skipped {

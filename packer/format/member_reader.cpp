@@ -1,4 +1,6 @@
-#include "packer/integrity/member_reader.h"
+#include "packer/format/member_reader.h"
+
+#include <algorithm>
 
 namespace packfs {
 
@@ -19,7 +21,15 @@ Result<std::string> MemberReader::read(uint64_t offset, uint64_t count) {
 
 Result<MemberReader::Skipped> MemberReader::scan(
     const std::function<Status(const Member&)>& visit) {
-  const auto members = reader_.manifest().value_or(container_format::Manifest{}).members;
+  const auto manifest = reader_.manifest().value_or(container_format::Manifest{});
+  const auto& members = manifest.members;
+  const auto copy_at = [&](size_t index) -> std::optional<container_format::Manifest::Copy> {
+    if (!manifest.copies) return std::nullopt;
+    const auto found = std::ranges::lower_bound(*manifest.copies, index, {},
+                                                &container_format::Manifest::Copy::member);
+    return found != manifest.copies->end() && found->member == index ? std::optional(*found)
+                                                                     : std::nullopt;
+  };
   Skipped skipped;
   uint64_t start = 0;
   for (size_t index = 0; members.empty() || index < members.size(); ++index) {
@@ -29,7 +39,8 @@ Result<MemberReader::Skipped> MemberReader::scan(
     if (!header && !header.failed_with(kDamaged)) return fail(header.error());
     if (header && !*header) break;
     if (header) {
-      TRY(visit({**header, offset, members.empty() ? 0 : members[index].file_size}));
+      TRY(visit(
+          {**header, offset, members.empty() ? 0 : members[index].file_size, copy_at(index)}));
       start = offset + (*header)->size + tar_padding((*header)->size);
     } else if (members.empty()) {
       skipped.rest = header.error();

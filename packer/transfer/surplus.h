@@ -1,0 +1,45 @@
+#pragma once
+
+#include "index/tree/path_finder.h"
+#include "packer/history/path_filter.h"
+#include "packer/transfer/import_committer.h"
+
+namespace packfs {
+
+// Stands before a source, and finds what the tree has below `into` that the source lacks. It spares
+// what `filter` leaves out, all below whatever has failed, and what was made after it began.
+class Surplus final : public Source {
+ public:
+  Surplus(Volume& volume, Source& source, std::string into, PathFilter filter)
+      : volume_(volume), source_(source), into_(std::move(into)), filter_(std::move(filter)) {}
+
+  Result<std::optional<Item>> next() override;
+  Result<Piece> read() override { return source_.read(); }
+  Position position() const override { return source_.position(); }
+  void decline() override { source_.decline(); }
+
+  // The import must complain through this.
+  Complaint sparing(const Complaint& complain);
+
+  // These two are for when the source has ended. A disk that is not mounted looks like no files.
+  Status check_source_has_files() const;
+  // A directory comes after all that it held.
+  using Visitor = std::function<Status(const std::string& path, Ino parent, const Inode&)>;
+  Status find(const Table& tree, const Visitor& visit) const;
+
+ private:
+  Status note(const std::string& path_in_source, bool with_all_below);
+
+  Volume& volume_;
+  Source& source_;
+  const std::string into_;
+  const PathFilter filter_;
+
+  Lookup lookup_;
+  uint64_t first_new_id_ = 0;
+  bool has_files_ = false;
+  InodeSet directories_, spared_directories_;
+  InodeSet cookies_;  // of all else, since a file may keep one name and lose another
+};
+
+}  // namespace packfs
