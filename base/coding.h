@@ -74,7 +74,8 @@ class Decoder {
   bool ok_ = true;
 };
 
-// An optional last field of a record, which takes no byte while it is absent.
+// An optional last field of a record, which takes no byte while it is absent. Such a record ends
+// only where its bytes do, so within another value it is coded as a string.
 template <class T>
 struct Trailing : std::optional<T> {
   using std::optional<T>::operator=;
@@ -85,6 +86,16 @@ template <class T, template <class...> class Template>
 inline constexpr bool kIs = false;
 template <template <class...> class Template, class... Args>
 inline constexpr bool kIs<Template<Args...>, Template> = true;
+
+template <class T>
+constexpr bool is_open_ended() {
+  if constexpr (requires(T record) { record.fields(); }) {
+    using Fields = decltype(std::declval<T&>().fields());
+    using Last = std::tuple_element_t<std::tuple_size_v<Fields> - 1, Fields>;
+    return kIs<std::remove_cvref_t<Last>, Trailing>;
+  }
+  return false;
+}
 
 template <size_t kIndex = 0, class Variant>
 bool select_alternative(Variant& variant, uint64_t index) {
@@ -98,9 +109,13 @@ bool select_alternative(Variant& variant, uint64_t index) {
 }
 }  // namespace detail
 
-template <class T>
+template <bool kNested = false, class T>
 void encode_to(std::string& out, const T& value) {
-  if constexpr (std::is_unsigned_v<T> || std::is_enum_v<T>) {
+  if constexpr (kNested && detail::is_open_ended<T>()) {
+    std::string bytes;
+    encode_to(bytes, value);
+    encode_to(out, bytes);
+  } else if constexpr (std::is_unsigned_v<T> || std::is_enum_v<T>) {
     put_varint(out, static_cast<uint64_t>(value));
   } else if constexpr (std::is_same_v<T, int64_t>) {
     put_varint(out, (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63));
@@ -109,23 +124,27 @@ void encode_to(std::string& out, const T& value) {
     out += value;
   } else if constexpr (detail::kIs<T, std::optional>) {
     encode_to(out, value.has_value());
-    if (value) encode_to(out, *value);
+    if (value) encode_to<true>(out, *value);
   } else if constexpr (detail::kIs<T, Trailing>) {
     if (value) encode_to(out, *value);
   } else if constexpr (detail::kIs<T, std::vector>) {
     put_varint(out, value.size());
-    for (const auto& item : value) encode_to(out, item);
+    for (const auto& item : value) encode_to<true>(out, item);
   } else if constexpr (detail::kIs<T, std::variant>) {
     put_varint(out, value.index());
-    std::visit([&](const auto& held) { encode_to(out, held); }, value);
+    std::visit([&](const auto& held) { encode_to<true>(out, held); }, value);
   } else {
-    std::apply([&](const auto&... field) { (encode_to(out, field), ...); }, value.fields());
+    std::apply([&](const auto&... field) { (encode_to<true>(out, field), ...); }, value.fields());
   }
 }
 
-template <class T>
+template <bool kNested = false, class T>
 void decode_from(Decoder& in, T& value) {
-  if constexpr (std::is_unsigned_v<T> || std::is_enum_v<T>) {
+  if constexpr (kNested && detail::is_open_ended<T>()) {
+    Decoder own(in.bytes(in.varint()));
+    decode_from(own, value);
+    if (!own.finished()) in.reject();
+  } else if constexpr (std::is_unsigned_v<T> || std::is_enum_v<T>) {
     const uint64_t number = in.varint();
     value = static_cast<T>(number);
     if (static_cast<uint64_t>(value) != number) in.reject();
@@ -135,18 +154,18 @@ void decode_from(Decoder& in, T& value) {
   } else if constexpr (std::is_same_v<T, std::string>) {
     value = in.bytes(in.varint());
   } else if constexpr (detail::kIs<T, std::optional>) {
-    if (in.varint() != 0) decode_from(in, value.emplace());
+    if (in.varint() != 0) decode_from<true>(in, value.emplace());
   } else if constexpr (detail::kIs<T, Trailing>) {
     if (!in.rest().empty()) decode_from(in, value.emplace());
   } else if constexpr (detail::kIs<T, std::vector>) {
     for (uint64_t left = in.varint(); left > 0 && in.ok(); --left) {
-      decode_from(in, value.emplace_back());
+      decode_from<true>(in, value.emplace_back());
     }
   } else if constexpr (detail::kIs<T, std::variant>) {
     if (!detail::select_alternative(value, in.varint())) in.reject();
-    std::visit([&](auto& held) { decode_from(in, held); }, value);
+    std::visit([&](auto& held) { decode_from<true>(in, held); }, value);
   } else {
-    std::apply([&](auto&... field) { (decode_from(in, field), ...); }, value.fields());
+    std::apply([&](auto&... field) { (decode_from<true>(in, field), ...); }, value.fields());
   }
 }
 

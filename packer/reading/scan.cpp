@@ -111,15 +111,13 @@ void Scan::start_reading() {
     weights.back() += run.weight;
   }
 
-  // All of one size, or the last might be too small to mix.
-  const uint64_t total = weight_of(plan_.runs);
-  window_bytes_ = total / (total / std::max(options_.window_bytes, kBatchBytes) + 1) + 1;
+  weight_left_ = weight_of(plan_.runs);
   const size_t threads = tree_.volume().url().empty()
                              ? std::clamp(std::thread::hardware_concurrency(), 1U, 4U)
                              : kRequestsAtOnce;
   work_.emplace(std::move(weights),
-                std::max(2 * threads * kBatchBytes, options_.seed ? window_bytes_ / 2 : 0), threads,
-                [this](size_t job) { return read(jobs_[job]); });
+                std::max(2 * threads * kBatchBytes, options_.seed ? options_.window_bytes / 4 : 0),
+                threads, [this](size_t job) { return read(jobs_[job]); });
 }
 
 Result<ScannedFiles> Scan::read(std::span<const FileRun> runs) const {
@@ -151,11 +149,16 @@ Result<ScannedFiles> Scan::read(std::span<const FileRun> runs) const {
 
 Status Scan::fill_window() {
   window_.clear();
-  for (uint64_t bytes = 0; bytes < window_bytes_ && !work_->has_ended();) {
+  // The last two share what is left, or one might be too small to mix.
+  const uint64_t most = std::max(options_.window_bytes, kBatchBytes);
+  const uint64_t size = weight_left_ > most ? std::min(most, weight_left_ / 2) : most;
+  for (uint64_t bytes = 0; bytes < size && !work_->has_ended();) {
     const auto job = static_cast<uint32_t>(window_.size());
     const ScannedFiles& files = window_.emplace_back(TRY(work_->take()));
     for (uint32_t index = 0; index < files.files.size(); ++index) order_.emplace_back(job, index);
-    bytes += weight_of(jobs_[jobs_taken_++]);
+    const uint64_t weight = weight_of(jobs_[jobs_taken_++]);
+    bytes += weight;
+    weight_left_ -= weight;
   }
   shuffle_by(random_, order_);
   return {};

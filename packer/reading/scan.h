@@ -44,7 +44,7 @@ class Scan {
   std::vector<std::span<const FileRun>> jobs_;
   std::optional<Error> failure_;
 
-  uint64_t window_bytes_ = 0;
+  uint64_t weight_left_ = 0;
   size_t jobs_taken_ = 0;
   std::mt19937_64 random_;
   std::vector<ScannedFiles> window_;

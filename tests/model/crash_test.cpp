@@ -83,8 +83,8 @@ void crash_anywhere(const Model& unborn, uint64_t stride) {
 
 TEST(Crash, AnywhereLeavesATreeThatWasPassedThrough) { crash_anywhere(Model(small_settings()), 1); }
 
-TEST(Crash, AnywhereInAnEncryptedStoreDoesTheSame) {
-  Model model(small_settings({{"parity", "2"}}));
+TEST(Crash, AnywhereInAnEncryptedStoreWithCopiesDoesTheSame) {
+  Model model(small_settings({{"parity", "2"}, {"dedupe", "on"}}));
   model.store.encrypt();
   crash_anywhere(model, 13);
 }

@@ -21,11 +21,13 @@ Overrides random_settings(uint64_t seed) {
                          {"partition-depth", dice.one_in(4) ? "1" : "0"},
                          {"leaf-files", dice.among(std::array{"0", "2", "4", "4", "8", "8"})},
                          {"merge-commits", dice.one_in(2) ? "3" : "0"},
-                         {"parity", dice.one_in(2) ? "2" : "0"}});
+                         {"parity", dice.one_in(2) ? "2" : "0"},
+                         {"dedupe", dice.one_in(2) ? "on" : "off"}});
 }
 
 TEST(Model, TheVolumeFollowsTheReference) {
   int with_leaves = 0;
+  int with_copies = 0;
   int with_leaves_after_upgrade = 0;
   const auto property = [&] {
     const auto seeds =
@@ -49,6 +51,7 @@ TEST(Model, TheVolumeFollowsTheReference) {
     for (CommitNumber number = head.commit.number; number > head.feed_after; --number) {
       replay_feed(model, number);
     }
+    if (must(has_sharing(*model.store.state()))) ++with_copies;
     if (model.met_leaves()) ++(starts_old ? with_leaves_after_upgrade : with_leaves);
   };
   rc::detail::TestParams params;
@@ -64,6 +67,7 @@ TEST(Model, TheVolumeFollowsTheReference) {
   RecordProperty("with_leaves", with_leaves);
   RecordProperty("with_leaves_after_upgrade", with_leaves_after_upgrade);
   // A few cases may miss them by chance.
+  EXPECT_GE(with_copies, params.maxSuccess / 10);
   EXPECT_GE(with_leaves, params.maxSuccess / 5);
   EXPECT_GE(with_leaves_after_upgrade, params.maxSuccess / 40);
 }

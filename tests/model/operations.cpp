@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "packer/reading/scan.h"
 #include "packer/upkeep/checkpoint.h"
 #include "packer/upkeep/clean.h"
 #include "packer/upkeep/housekeeper.h"
@@ -53,7 +54,7 @@ uint32_t small_number(Dice& dice, uint32_t bound) {
 }
 
 void write_to(Model& model, Dice& dice, Ino ino, uint64_t at) {
-  std::string data = noise(length(dice), dice.below(UINT64_MAX));
+  std::string data = some_bytes(dice, length(dice));
   if (dice.one_in(3)) std::ranges::fill(data, data[0]);
   model.change(change::Write{ino, {at, data.size()}}, data);
 }
@@ -77,7 +78,7 @@ void create_many(Model& model, Dice& dice) {
     const std::string new_name = dice.one_in(8) ? name(dice) : fmt::format("f{}", dice.below(40));
     model.change(change::Create{parent, new_name, S_IFREG | 0644});
     const Ino ino = model.tree().find(parent, new_name);
-    const std::string data = noise(dice.below(300), dice.below(UINT64_MAX));
+    const std::string data = some_bytes(dice, dice.below(300));
     if (ino != 0 && !data.empty()) model.change(change::Write{ino, {0, data.size()}}, data);
   }
 }
@@ -157,6 +158,29 @@ void read_range(Model& model, Dice& dice) {
   }
 }
 
+// A scan takes files straight from their leaves and frames, by ways that no other reader goes.
+void scan(Model& model, Dice& dice) {
+  const std::string top = dice.among(model.tree().directories()).first;
+  Files expected;
+  for (const auto& [path, node] : paths_of(model.tree())) {
+    if (S_ISREG(node.mode) && is_within(path, top)) expected[path] = node.bytes;
+  }
+  const FixedTree tree(model.volume(), model.volume().reader().view());
+  ScanOptions options{.selection = {{top}}, .shards = 1 + dice.below(3)};
+  if (dice.one_in(2)) options.seed = dice.below(100);
+  for (; options.shard < options.shards; ++options.shard) {
+    const auto pass = must(Scan::start(tree, options));
+    for (ScannedFiles some; !(some = must(pass->next())).files.empty();) {
+      for (const ScannedFiles::File& file : some.files) {
+        const auto wanted = expected.extract(&some.paths[file.path_start]);
+        if (!wanted || wanted.mapped() != some.bytes.substr(file.start, file.size))
+          require_none("a scan gives a wrong file, or one twice");
+      }
+    }
+  }
+  if (!expected.empty()) require_none("a scan leaves out " + expected.begin()->first);
+}
+
 void sync(Model& model, Dice& /*dice*/) { model.durably(model.volume().writer().sync()); }
 void seal(Model& model, Dice& /*dice*/) { model.durably(model.volume().committer().seal()); }
 
@@ -167,6 +191,12 @@ void jump_clock(Model& model, Dice& dice) {
 
 void switch_history(Model& model, Dice& /*dice*/) {
   must(model.volume().configure("keep", model.volume().settings().keep_seconds > 0 ? "0" : "1h"));
+}
+
+void switch_dedupe(Model& model, Dice& /*dice*/) {
+  const Settings settings = model.volume().settings();
+  if (settings.format >= 2)
+    must(model.volume().configure("dedupe", settings.dedupes() ? "off" : "on"));
 }
 
 // In half of all long work, users go on in the middle of it.
@@ -270,6 +300,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"hold", kChange, 3, hold},
     {"release", kChange, 4, release},
     {"read", kChange, 6, read_range},
+    {"scan", kChange, 4, scan},
     {"read-past", kChange, 6, read_past},
     {"snapshot", kUpkeep, 4, take_snapshot},
     {"delete-snapshot", kUpkeep, 2, drop_snapshot},
@@ -281,6 +312,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"seal", kUpkeep, 20, seal},
     {"jump-clock", kUpkeep, 4, jump_clock},
     {"switch-history", kUpkeep, 1, switch_history},
+    {"switch-dedupe", kUpkeep, 1, switch_dedupe},
     {"compact", kUpkeep, 3, compact_store<false, false>},
     {"compact-archive", kUpkeep, 1, compact_store<false, true>},
     {"compact-full", kUpkeep, 2, compact_store<true, false>},
@@ -299,6 +331,11 @@ constexpr auto kOperations = std::to_array<Operation>({
 });
 
 }  // namespace
+
+std::string some_bytes(Dice& dice, uint64_t size) {
+  if (size == 0 || dice.one_in(2)) return noise(size, dice.below(UINT64_MAX));
+  return noise(size > 10'000 ? 12'000 : size > 1000 ? 3000 : 200, dice.below(2));
+}
 
 void Step::run(Model& model) const {
   Dice dice(seed);

@@ -22,6 +22,9 @@ class Dice {
   std::mt19937_64 random_;
 };
 
+// Of about that size. Half of all come from a few, so that there are copies.
+std::string some_bytes(Dice& dice, uint64_t size);
+
 // To add one, write its function and list it in operations.cpp.
 struct Operation {
   enum class Kind : uint8_t { kChange, kUpkeep, kCommit, kRestart };

@@ -16,8 +16,7 @@ void import_file(Model& model, Dice& dice) {
     const std::string path =
         join_path(directory, dice.one_in(4) ? "a" : fmt::format("f{}", dice.below(40)));
     if (expected.contains(path) && S_ISDIR(expected[path].mode)) return;
-    files[path] =
-        noise(1 + dice.below(!many && dice.one_in(2) ? 40'000 : 500), dice.below(UINT64_MAX));
+    files[path] = some_bytes(dice, 1 + dice.below(!many && dice.one_in(2) ? 40'000 : 500));
     expected[path] = {.mode = S_IFREG | 0644, .bytes = files[path]};
   }
   std::vector<Files> shares(model.volume().settings().format < 2 ? 0 : dice.below(3));

@@ -350,3 +350,20 @@ def test_text_that_would_harm_other_rows_is_left_out(store_of, work):
 def test_wrong_usage_writes_nothing(store_of, work, words):
     packfs("export", store_of({"a": b"1"}), *words.split(), status=2, cwd=work)
     assert sorted(os.listdir(work)) == ["store", "tree"]
+
+
+def test_an_export_takes_what_find_finds_or_a_list_names(volume, work):
+    files = {"a/1.jpg": b"1", "a/2.txt": b"2", "a/b/3.jpg": bytes(2000), "c/4.txt": b"4"}
+    write_files(root := volume.mount(), files)
+    (root / "a/b").chmod(0o750)
+    packfs("export", root, work / "large", "--name", "*.jpg", "--size", "+1K")
+    assert_holds(work / "large", {"a/b/3.jpg": files["a/b/3.jpg"]})
+    assert os.listdir(work / "large") == ["a"]
+    assert (work / "large/a/b").stat().st_mode & 0o777 == 0o750
+
+    piped = packfs("find", root, "--name", "*.txt", "-0").stdout
+    for number, listed in enumerate([piped, "\ufeff./a/2.txt\r\nc/\r\n"]):
+        packfs("export", root, work / str(number), "--paths-from", "-", input=listed)
+        assert_holds(work / str(number), {"a/2.txt": b"2", "c/4.txt": b"4"})
+    refused = packfs("export", root, work / "none", "--paths-from", "-", input="a/9\n", status=1)
+    assert "a/9" in refused.stderr and not (work / "none").exists()

@@ -1,4 +1,4 @@
-"""PyTorch's loader, Arrow batches, and the recipe for Parquet."""
+"""PyTorch's loader, Arrow batches, shards for WebDataset, and the recipe for Parquet."""
 
 import json
 import os
@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 import packfs
 import pyarrow.dataset
 import pytest
-from commands import run
+import webdataset
+from commands import PACKFS, run
 from machine import REPOSITORY
 from packfs.torch import Dataset
 from torch.utils.data import DataLoader
@@ -62,6 +63,24 @@ def test_arrow_batches_have_path_time_size_and_content(volume):
     assert rows["d/7"] == {"time": time, "size": 7, "content": files["d/7"]}
     assert store.batches(exclude="d").read_all()["path"].to_pylist() == ["\\xff"]
     assert store.batches(glob="none").read_all().num_rows == 0
+
+
+def test_webdataset_gets_each_sample_whole_from_the_shards(work):
+    kinds = {"jpg": 3000, "cls": 1, "seg.png": 700}
+    samples = {
+        f"d{i % 2}/{i}": {kind: noise(size, i) for kind, size in kinds.items()} for i in range(200)
+    }
+    # The files of a sample lie far apart.
+    files = ((f"train/{key}.{kind}", samples[key][kind]) for kind in kinds for key in samples)
+    packfs.open(work / "store", "w").put_many(files)
+    run(PACKFS, "export", work / "store", work / "out", "--path", "train", "--shard-size", "100K")
+
+    shards = sorted((work / "out").iterdir())
+    assert [shard.name for shard in shards] == [f"shard-{n:06}.tar" for n in range(len(shards))]
+    assert all(90 << 10 < shard.stat().st_size <= 100 << 10 for shard in shards[:-1])
+    read = list(webdataset.WebDataset([str(shard) for shard in shards], shardshuffle=False))
+    assert len(read) == len(samples)
+    assert {each["__key__"]: {kind: each[kind] for kind in kinds} for each in read} == samples
 
 
 def events(numbers):
