@@ -3,6 +3,9 @@
 Turns the JSON and CSV files that have landed below PATH into Parquet files of about BLOCK_BYTES in
 OUT, under their KEY=VALUE directories. Each run takes what has landed since the last, and fills up
 each partition's last file. A run may be killed at any point, and no row is lost or doubled.
+
+Producers must write a file under another name, such as *.tmp, and rename it. A file that changes
+after it has been taken keeps its old rows; the run names it, and exits with 1.
 """
 
 import fcntl
@@ -31,7 +34,7 @@ def all_files(store: packfs.Store, path: str) -> Iterator[str]:
     return (name for name, _ in store.scan(path, glob=LANDED, exclude=UNFINISHED))
 
 
-def new_files(store: packfs.Store, path: str, since: str) -> Iterable[str]:
+def new_files(store: packfs.Store, path: str, since: str, changed: set[str]) -> Iterable[str]:
     new: dict[str, None] = {}
     for change in store.changes(path, since=since, glob=LANDED, exclude=UNFINISHED):
         was_new = new.pop(change.old_path or change.path, False) is None
@@ -40,7 +43,7 @@ def new_files(store: packfs.Store, path: str, since: str) -> Iterable[str]:
         if was_new or change.kind == "created":
             new[change.path] = None
         elif change.kind == "modified":
-            print(f"{change.path!r} has changed; its rows stay as they were", file=sys.stderr)
+            changed.add(change.path)
     return new
 
 
@@ -127,12 +130,15 @@ def publish(out: Path) -> None:
     shutil.rmtree(stage, ignore_errors=True)
 
 
-def convert(target: str, path: str, out: Path, block_bytes: int) -> None:
+def convert(target: str, path: str, out: Path, block_bytes: int) -> set[str]:
     (stage := out / STAGE).mkdir()
-    with packfs.open(target) as store:
+    changed: set[str] = set()
+    # The feed has yet to tell of what a crash has left in the log.
+    committed = packfs.open(target).position.partition(" +")[0]
+    with packfs.open(target, as_of=committed) as store:
         since = (out / POSITION).read_text() if (out / POSITION).exists() else None
         partitions = defaultdict(list)
-        for file in new_files(store, path, since) if since else all_files(store, path):
+        for file in new_files(store, path, since, changed) if since else all_files(store, path):
             partitions[Path(*(name for name in file.split("/")[:-1] if "=" in name))].append(file)
         for partition, files in partitions.items():
             new = tables(store, files, block_bytes // 4)
@@ -141,6 +147,7 @@ def convert(target: str, path: str, out: Path, block_bytes: int) -> None:
     os.sync()
     (stage / "position").rename(stage / POSITION)
     os.sync()
+    return changed
 
 
 def main(target: str, path: str, destination: str, block: str = str(128 << 20)) -> None:
@@ -148,8 +155,10 @@ def main(target: str, path: str, destination: str, block: str = str(128 << 20)) 
     with open(out / "_lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         publish(out)
-        convert(target, path, out, int(block))
+        changed = convert(target, path, out, int(block))
         publish(out)
+    if changed:
+        raise SystemExit(f"these have changed, and their rows stay as they were: {sorted(changed)}")
 
 
 if __name__ == "__main__":

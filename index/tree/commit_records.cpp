@@ -4,10 +4,17 @@
 
 namespace packfs {
 
-uint64_t Container::bytes_for(uint64_t part_weight) const {
-  if (weight == 0) return 0;
-  return static_cast<uint64_t>(static_cast<double>(part_weight) / static_cast<double>(weight) *
+uint64_t Container::needed_bytes() const {
+  if (needed_weight() == 0) return 0;
+  const auto stored_weight = static_cast<double>(weight - shared().copy_weight);
+  return static_cast<uint64_t>(std::min(1.0, static_cast<double>(needed_weight()) / stored_weight) *
                                static_cast<double>(stored_bytes));
+}
+
+double Container::bytes_for(uint64_t part_weight) const {
+  if (needed_weight() == 0) return 0;
+  return static_cast<double>(part_weight) / static_cast<double>(needed_weight()) *
+         static_cast<double>(needed_bytes());
 }
 
 void Container::add_shared(Sharing more) {

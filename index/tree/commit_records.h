@@ -70,8 +70,11 @@ struct Container {
   void add_shared(Sharing more);
   uint64_t content_weight() const { return live_weight + history_weight; }
   uint64_t needed_weight() const { return content_weight() + shared().link_weight; }
-  // The stored bytes that a part of its weight accounts for.
-  uint64_t bytes_for(uint64_t part_weight) const;
+  // The stored bytes that this accounts for. Where there are copies it is the most that it can be,
+  // as nothing tells whether what has died was the last to need its bytes.
+  uint64_t needed_bytes() const;
+  // The share of those for a part of the needed weight.
+  double bytes_for(uint64_t part_weight) const;
 };
 
 enum class CommitKind : uint8_t {

@@ -10,8 +10,6 @@ Status BulkEditor::build(CommitBuilder& commit, Time time, const Edit& edit,
   TRY(edit(commit.overlay(), time));
   if (commit.is_empty() && !add_contents) return {};
   if (!serves_kernel_) TRY(reclaim_new_orphans(commit.overlay(), time));
-  if (commit.head().commit.kind != CommitKind::kRepair)
-    TRY(Quota(parts_.settings).admit(commit.overlay()));
   const Ino first_new = TRY(Tree(*parts_.committed.state()).totals()).next_id;
   for (const auto& [key, value] : commit.overlay().edits()) {
     const keys::TreeKey stale = keys::parse_tree(key);
@@ -42,6 +40,11 @@ Status BulkEditor::reclaim_new_orphans(Overlay& tree, Time time) {
   return {};
 }
 
+Status BulkEditor::check_quota(CommitKind kind, const Totals& after) const {
+  if (kind == CommitKind::kRepair) return {};
+  return Quota(parts_.settings).admit(TRY(Tree(*parts_.committed.state()).totals()), after);
+}
+
 Status BulkEditor::conclude(Status committed) {
   cache_.drop_stale();
   if (committed) log_failure(committer_.reclaim_orphans());
@@ -50,20 +53,25 @@ Status BulkEditor::conclude(Status committed) {
 
 Status BulkEditor::commit(CommitKind kind, const Edit& edit, const Committer::Build& add_contents) {
   const std::lock_guard lock(mutex_);
-  return conclude(committer_.commit_exclusively(kind, [&](CommitBuilder& commit) {
-    return build(commit, parts_.clock(), edit, add_contents);
+  return conclude(committer_.commit_exclusively(kind, [&](CommitBuilder& commit) -> Status {
+    TRY(build(commit, parts_.clock(), edit, add_contents));
+    return check_quota(kind, TRY(Tree(commit.overlay()).totals()));
   }));
 }
 
 Status BulkEditor::commit_in_steps(CommitKind kind, const StoreDirectory& directory,
                                    const std::function<Status(const Step&)>& steps) {
   const std::lock_guard lock(mutex_);
-  return conclude(committer_.commit_in_steps(kind, directory, [&](const auto& add_step) {
-    return steps([&](const Edit& edit, const Committer::Build& add_contents) {
-      return add_step([&](CommitBuilder& step) {
-        return build(step, step.head().commit.time, edit, add_contents);
+  return conclude(committer_.commit_in_steps(kind, directory, [&](const auto& add_step) -> Status {
+    Totals totals;
+    TRY(steps([&](const Edit& edit, const Committer::Build& add_contents) {
+      return add_step([&](CommitBuilder& step) -> Status {
+        TRY(build(step, step.head().commit.time, edit, add_contents));
+        totals = TRY(Tree(step.overlay()).totals());
+        return {};
       });
-    });
+    }));
+    return check_quota(kind, totals);
   }));
 }
 

@@ -52,6 +52,7 @@ class BulkEditor {
   Status build(CommitBuilder& commit, Time time, const Edit& edit,
                const Committer::Build& add_contents);
   Status reclaim_new_orphans(Overlay& tree, Time time);
+  Status check_quota(CommitKind kind, const Totals& after) const;
   Status conclude(Status committed);
 
   const Committer::Parts parts_;

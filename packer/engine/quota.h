@@ -1,6 +1,7 @@
 #pragma once
 
 #include "index/table/overlay.h"
+#include "index/tree/records.h"
 #include "packer/engine/live_settings.h"
 
 namespace packfs {
@@ -11,8 +12,10 @@ class Quota {
  public:
   explicit Quota(const LiveSettings& settings) : settings_(settings) {}
 
-  // Fails with EDQUOT if these edits of the tree take it further over a limit.
-  Status admit(const Overlay& edits) const;
+  // These fail with EDQUOT if a change takes the tree further over a limit.
+  Status admit(const Totals& before, const Totals& after) const;
+  // The totals leave out a deleted file that is open, so `changed` counts as well if it is one.
+  Status admit(const Overlay& edits, const Inode& changed) const;
 
  private:
   const LiveSettings& settings_;

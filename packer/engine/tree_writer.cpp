@@ -66,7 +66,7 @@ Result<TreeWriter::Validated> TreeWriter::validate(std::vector<Change> changes, 
                                    std::holds_alternative<change::Rename>(change)))
       valid.orphaned.push_back(valid.inode.ino);
   }
-  TRY(quota_.admit(valid.edits));
+  TRY(quota_.admit(valid.edits, valid.inode));
   return valid;
 }
 

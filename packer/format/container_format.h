@@ -56,6 +56,7 @@ struct Manifest {
 
   PACKFS_FIELDS(store_id, members, copies)
 };
+inline constexpr uint64_t kMostManifestBytesForLink = 28;
 Result<std::string> encode_manifest(const Manifest& manifest);
 Result<Manifest> decode_manifest(std::string_view frame);
 Frame manifest_frame(uint64_t stored_bytes);

@@ -77,7 +77,12 @@ Status write_under_new_name(WritableVolume& volume, const std::string& name,
   const Container object = TRY(load_container(*volume.state(), parsed->id));
   if (holds_leaves(object.id)) return move_leaves_out(volume, {&object, 1}, progress);
   RepackReport report;
-  return move_contents_out({volume, progress, report}, object);
+  // A seal may meanwhile make new copies of its bytes.
+  for (int tries = 0; tries < 3 && report.damaged_containers.empty(); ++tries) {
+    const auto left = TRY(find_record<Container>(*volume.state(), container_key(object.id)));
+    if (left) TRY(move_contents_out({volume, progress, report}, *left));
+  }
+  return {};
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "packer/integrity/parity_check.h"
 
-#include "packer/format/container_format.h"
-#include "packer/format/run_format.h"
 #include "packer/integrity/set_aside.h"
 
 namespace packfs {
@@ -20,9 +18,7 @@ Result<ParityReport> check_by_parity(Safeguards& safeguards, bool heals, const P
   std::vector<DirectoryEntry> objects;
   uint64_t total = 0;
   uint64_t done = 0;
-  const std::array folders{container_format::kFolder, container_format::kLeafFolder,
-                           run_format::kFolder, kKeyFolder};
-  for (const std::string& folder : folders) {
+  for (const std::string& folder : stored.folders()) {
     for (const DirectoryEntry& entry : TRY(stored.list(folder))) {
       objects.push_back({folder + "/" + entry.name, entry.size});
       total += entry.size;
@@ -30,7 +26,7 @@ Result<ParityReport> check_by_parity(Safeguards& safeguards, bool heals, const P
   }
   ParityReport report;
   // While it is kept up, parity comes after its object and goes before it. So this is a loss.
-  for (const std::string& folder : folders) {
+  for (const std::string& folder : stored.folders()) {
     if (stored.percent() == 0) break;
     const std::string parity = ParityStore::kFolder + "/" + folder;
     for (const DirectoryEntry& entry : TRY(stored.list(parity))) {

@@ -19,6 +19,8 @@ struct ArchiveOptions {
   std::string names_from;
   // Whether a zip or a 7z that comes through a pipe may be copied to a temporary file.
   bool may_use_disk = true;
+  // Fails for a folder in which only some files named part-* are SequenceFiles.
+  bool refuses_mixed_parts = false;
   // Asked now and then while a pipe gives nothing. If so, reading fails with ECANCELED.
   std::function<bool()> interrupted;
 };

@@ -99,17 +99,26 @@ OpenedSource open_sequence_file(ArchiveFile file, std::unique_ptr<Meter> meter,
 }
 
 OpenedSource open_sequence_folder(ArchiveFile& folder) {
+  const auto is_doubtful = [&](const std::string& name) {
+    return folder.options.refuses_mixed_parts && name.starts_with("part-");
+  };
   std::vector<std::string> parts;
+  std::vector<std::string> others;
   uint64_t bytes = 0;
   TRY(folder.folder->each_name([&](const std::string& name) {
     if (name.starts_with('.') || name.starts_with('_')) return true;
     const auto size = size_of_part(*folder.folder, name);
-    if (size) parts.push_back(name);
-    if (!size) parts.clear();
+    (size ? parts : others).push_back(name);
     bytes += size.value_or(0);
-    return size.has_value();
+    return size || (is_doubtful(name) && parts.empty() && others.size() < 3);
   }));
-  if (parts.empty()) return nullptr;
+  if (!parts.empty() && !others.empty() && std::ranges::all_of(others, is_doubtful)) {
+    return fail(kDamaged,
+                "'{}' is no SequenceFile, unlike other parts; to take them all as plain files, add "
+                "--as-directory",
+                printable(others.front()));
+  }
+  if (parts.empty() || !others.empty()) return nullptr;
   std::ranges::sort(parts);
   auto meter = std::make_unique<Meter>(folder.options, bytes);
   return std::make_unique<SequenceSource>(std::move(folder), std::move(meter), std::move(parts));

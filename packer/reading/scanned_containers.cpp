@@ -29,7 +29,7 @@ class ScannedContainers::Reopening final : public Readable {
 ScannedContainers::ScannedContainers(Volume& volume, State::Pointer state)
     : store_(volume.committed().store()),
       state_(std::move(state)),
-      objects_(volume.url().empty() ? descriptor_limit() / 4 : UINT64_MAX) {}
+      objects_(volume.url().empty() ? descriptor_limit() / 32 + 1 : UINT64_MAX) {}
 
 const ContainerReader* ScannedContainers::open(ContainerId id) {
   const auto [slot, is_new] = readers_.try_emplace(id);

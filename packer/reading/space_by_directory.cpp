@@ -14,10 +14,8 @@ class SpaceMeter {
       : tree_(tree), state_(tree.view().state()), progress_(progress) {}
 
   Status run(const std::string& top, const SpaceVisitor& visitor) {
-    for (const Container& each : TRY(all_records<Container>(*state_, keys::kContainers))) {
-      if (each.weight > 0)
-        rates_[each.id] = static_cast<double>(each.stored_bytes) / static_cast<double>(each.weight);
-    }
+    for (const Container& each : TRY(all_records<Container>(*state_, keys::kContainers)))
+      rates_[each.id] = each.bytes_for(1);
     TRY(measure_history());
 
     const auto leave = [&]() -> Status {

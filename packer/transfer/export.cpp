@@ -218,7 +218,10 @@ Result<Exported> export_tree(const FixedTree& tree, const ExportOptions& options
         return fail(EINVAL, "the listed path '{}' is not within the part to export",
                     printable(path));
       if (!TRY(lookup.find(tree.tree(), path)))
-        return fail(ENOENT, "there is no '{}' in the store", printable(path));
+        return fail(ENOENT, "there is no '{}' in the store{}", printable(path),
+                    path.find('\\') == std::string::npos
+                        ? ""
+                        : "; for exact names, make the list with find -0");
     }
   }
   if (options.format == ExportFormat::kShards)

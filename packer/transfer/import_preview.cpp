@@ -30,7 +30,7 @@ Status preview_import(Volume& volume, Source& source, ImportOptions options,
                       const std::optional<MirrorOptions>& mirror, const Progress& progress,
                       const Complaint& complain, const ForeseenChange& tell, ImportReport& report) {
   options.empties_directories = mirror.has_value();
-  Surplus surplus(volume, source, options.into, mirror ? mirror->filter : PathFilter());
+  Surplus surplus(volume, source, options.into, mirror.value_or(MirrorOptions()));
   const Complaint complaint = mirror ? surplus.sparing(complain) : complain;
   Sifter sifter(volume, mirror ? surplus : source, options, complaint, report);
   const auto take = [&](const Incoming& incoming) -> Status {
@@ -48,7 +48,7 @@ Status preview_import(Volume& volume, Source& source, ImportOptions options,
   };
   TRY(sifter.run(take, [&] { return sifter.tell(progress, "comparing"); }));
   if (!mirror) return {};
-  if (!mirror->allows_empty) TRY(surplus.check_source_has_files());
+  TRY(surplus.check_source_is_whole());
   const View view = volume.reader().view();
   return surplus.find(*view.table(), [&](const std::string& path, Ino, const Inode& inode) {
     ++(inode.is_directory() ? report.deleted_directories : report.deleted);

@@ -36,11 +36,9 @@ bool reach_checkpoint(const Sizes& runs) {
   return reached.contains(last_commit_of(runs));
 }
 
-// No damage gives a well-formed header in which all that is random is new.
 Result<bool> were_written_apart(const Readable& first, const Readable& second) {
-  const auto one = age::Header::parse(TRY(first.read(0, kEncryptedStartBytes)));
-  const auto other = age::Header::parse(TRY(second.read(0, kEncryptedStartBytes)));
-  return one && other && one->mac != other->mac && one->stanzas[0].words != other->stanzas[0].words;
+  return age::were_written_apart(TRY(first.read(0, kEncryptedStartBytes)),
+                                 TRY(second.read(0, kEncryptedStartBytes)));
 }
 
 Result<bool> start_alike(const Readable& first, const Readable& second, uint64_t bytes) {

@@ -83,7 +83,7 @@ Status mirror_tree(WritableVolume& volume, Source& source, ImportOptions options
                    ImportReport& report) {
   options.empties_directories = true;
   const ContentId first_content = volume.committed().new_content_ids(0);
-  Surplus surplus(volume, source, options.into, mirror.filter);
+  Surplus surplus(volume, source, options.into, mirror);
   std::vector<WaitingBatch> batches;
   InodeSet taken;
   const BatchReceiver keeper{
@@ -96,7 +96,7 @@ Status mirror_tree(WritableVolume& volume, Source& source, ImportOptions options
         return {};
       }};
   TRY(pack_source(volume, surplus, options, keeper, progress, surplus.sparing(complain), report));
-  if (!mirror.allows_empty) TRY(surplus.check_source_has_files());
+  TRY(surplus.check_source_is_whole());
 
   const auto lock = TRY(volume.maintainer().take(progress));
   Placed placed;

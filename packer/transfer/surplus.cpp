@@ -6,11 +6,19 @@ namespace packfs {
 
 Result<std::optional<Item>> Surplus::next() {
   if (first_new_id_ == 0) first_new_id_ = TRY(volume_.reader().view().tree().totals()).next_id;
+  if (std::exchange(last_was_declined_, false)) TRY(note(last_path_, /*with_all_below=*/true));
   auto item = TRY(source_.next());
   if (!item) return item;
+  last_path_ = item->path;
+  has_problems_ = has_problems_ || !item->problem.empty();
   has_files_ = has_files_ || (item->problem.empty() && !S_ISDIR(item->mode));
   TRY(note(item->path, item->unlisted));
   return item;
+}
+
+void Surplus::decline() {
+  last_was_declined_ = true;
+  source_.decline();
 }
 
 Complaint Surplus::sparing(const Complaint& complain) {
@@ -43,8 +51,10 @@ Status Surplus::note(const std::string& path_in_source, bool with_all_below) {
   return {};
 }
 
-Status Surplus::check_source_has_files() const {
-  if (has_files_) return {};
+Status Surplus::check_source_is_whole() const {
+  if (has_problems_ && options_.is_archive)
+    return fail(EIO, "SOURCE cannot be read in full, so nothing was changed; leave out --delete");
+  if (has_files_ || options_.allows_empty) return {};
   return fail(
       EINVAL,
       "SOURCE has no files, so nothing was changed; if it is meant to be empty, add --force");
@@ -73,7 +83,7 @@ Status Surplus::find(const Table& table, const Visitor& visit) const {
     const bool is_directory = inode.is_directory();
     const bool spared =
         link.cookie >= first_new_id_ || inode.ino >= first_new_id_ ||
-        !filter_.accepts(path_in_source(path, {.into = into_}), is_directory) ||
+        !options_.filter.accepts(path_in_source(path, {.into = into_}), is_directory) ||
         (is_directory ? spared_directories_.contains(inode.ino) : cookies_.contains(link.cookie));
     if (spared) {
       levels.back().stays = true;

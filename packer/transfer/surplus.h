@@ -6,23 +6,33 @@
 
 namespace packfs {
 
+struct MirrorOptions {
+  PathFilter filter;  // the source's; what that leaves out is not deleted
+  bool allows_empty = false;
+  // Then a failure does not tell which files it has cost.
+  bool is_archive = false;
+};
+
 // Stands before a source, and finds what the tree has below `into` that the source lacks. It spares
-// what `filter` leaves out, all below whatever has failed, and what was made after it began.
+// what the filter leaves out, all below whatever has failed or was skipped, and what was made after
+// it began.
 class Surplus final : public Source {
  public:
-  Surplus(Volume& volume, Source& source, std::string into, PathFilter filter)
-      : volume_(volume), source_(source), into_(std::move(into)), filter_(std::move(filter)) {}
+  Surplus(Volume& volume, Source& source, std::string into, MirrorOptions options)
+      : volume_(volume), source_(source), into_(std::move(into)), options_(std::move(options)) {}
 
   Result<std::optional<Item>> next() override;
   Result<Piece> read() override { return source_.read(); }
   Position position() const override { return source_.position(); }
-  void decline() override { source_.decline(); }
+  void decline() override;
 
   // The import must complain through this.
   Complaint sparing(const Complaint& complain);
 
-  // These two are for when the source has ended. A disk that is not mounted looks like no files.
-  Status check_source_has_files() const;
+  // These two are for when the source has ended.
+
+  // Fails if too much may go. A disk that is not mounted looks like a source with no files.
+  Status check_source_is_whole() const;
   // A directory comes after all that it held.
   using Visitor = std::function<Status(const std::string& path, Ino parent, const Inode&)>;
   Status find(const Table& tree, const Visitor& visit) const;
@@ -33,11 +43,14 @@ class Surplus final : public Source {
   Volume& volume_;
   Source& source_;
   const std::string into_;
-  const PathFilter filter_;
+  const MirrorOptions options_;
 
   Lookup lookup_;
   uint64_t first_new_id_ = 0;
   bool has_files_ = false;
+  bool has_problems_ = false;
+  std::string last_path_;
+  bool last_was_declined_ = false;
   InodeSet directories_, spared_directories_;
   InodeSet cookies_;  // of all else, since a file may keep one name and lose another
 };

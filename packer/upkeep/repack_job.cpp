@@ -45,7 +45,13 @@ class Job {
  private:
   // The content map is the one truth about what a container holds, so nothing can be overlooked.
   Status gather() {
-    std::vector<Container> inputs = job_.inputs;
+    // Copies that were sealed since the job was planned have widened the ranges.
+    std::vector<Container> inputs;
+    for (const Container& planned : job_.inputs) {
+      if (const auto now =
+              TRY(find_record<Container>(repacker_.state(), container_key(planned.id))))
+        inputs.push_back(*now);
+    }
     std::ranges::sort(inputs, {}, &Container::first_content);
     std::map<ContainerId, uint64_t> weights;
     for (const Container& input : inputs) weights[input.id] = 0;
@@ -61,9 +67,8 @@ class Job {
                                                    }));
       next = std::max(next, input.last_content + 1);
     }
-    for (const auto& [id, weight] : weights) {
-      const auto input = TRY(find_record<Container>(repacker_.state(), container_key(id)));
-      if (input && weight < input->content_weight()) repacker_.leave_behind(*input);
+    for (const Container& input : inputs) {
+      if (weights[input.id] < input.content_weight()) repacker_.leave_behind(input);
     }
     return {};
   }
@@ -110,7 +115,7 @@ double bytes_per_weight(std::span<const Container> containers) {
   double bytes = 0;
   double weight = 1;
   for (const Container& container : containers) {
-    bytes += static_cast<double>(container.bytes_for(container.needed_weight()));
+    bytes += static_cast<double>(container.needed_bytes());
     weight += static_cast<double>(container.needed_weight());
   }
   return bytes / weight;

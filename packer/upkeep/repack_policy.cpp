@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "packer/format/container_format.h"
+
 namespace packfs {
 namespace {
 
@@ -13,8 +15,12 @@ constexpr size_t kMostInputs = 256;
 // This many blocks split evenly into containers that are no longer small.
 constexpr uint64_t kBlocksPerJob = 3;
 
-uint64_t needed(const Container& container) {
-  return container.bytes_for(container.needed_weight());
+uint64_t needed(const Container& container) { return container.needed_bytes(); }
+
+// What its writer keeps free for the manifest, and a repack would again.
+uint64_t kept_for_links(const Container& container) {
+  return container.shared().link_weight / Content().weight() *
+         container_format::kMostManifestBytesForLink;
 }
 
 // Repacking takes memory for each file, and a block could hold many millions of tiny ones. They
@@ -74,7 +80,7 @@ class GroupPlanner {
 
   bool is_wasteful(const Container& container) const {
     const uint64_t dead = container.weight - container.needed_weight();
-    // Nothing tells whether what has died was a copy, or the last to need its bytes.
+    // What has died may have been the last to need its bytes.
     const uint64_t stored = container.weight - container.shared().copy_weight;
     return dead > 0 && 100 * dead >= settings_.dead_percent * stored;
   }
@@ -111,8 +117,10 @@ class GroupPlanner {
   void merge(const Containers& small) {
     add_jobs(Reason::kSmall, small);
     std::erase_if(jobs_, [&](const RepackJob& job) {
+      uint64_t bytes = job.needed_bytes();
+      for (const Container& input : job.inputs) bytes += kept_for_links(input);
       return job.reason == Reason::kSmall &&
-             containers_for(job.needed_bytes(), settings_.block_bytes) >= job.inputs.size();
+             containers_for(bytes, settings_.block_bytes) >= job.inputs.size();
     });
   }
 
@@ -158,7 +166,8 @@ uint64_t containers_for(uint64_t stored_bytes, uint64_t block_bytes) {
 }
 
 bool is_small(const Container& container, uint64_t block_bytes) {
-  return 3 * needed(container) < 2 * block_bytes && 3 * tiny_files_in(container) < kMostContents;
+  return 3 * (needed(container) + kept_for_links(container)) < 2 * block_bytes &&
+         3 * tiny_files_in(container) < kMostContents;
 }
 
 std::vector<RepackJob> plan_repack(std::span<const Container> containers, const Settings& settings,

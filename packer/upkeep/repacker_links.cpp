@@ -28,6 +28,7 @@ Status Repacker::move_link(const MemberReader::Member& link) {
   const container_format::Manifest::Copy& copy = *link.copy;
   TarHeader member = link.header;
   uint64_t file_size = link.file_size;
+  std::optional<Inode> whole_file;
   // One of a damaged leaf stays as it is, for repair.
   if (const auto found = find_record<Content>(*state_, content_key(copy.content));
       !found.failed_with(kDamaged)) {
@@ -44,10 +45,12 @@ Status Repacker::move_link(const MemberReader::Member& link) {
         whole ? path : container_format::part_path({path, copy.content, content->file_offset}),
         owner->mode, owner->uid, owner->gid, owner->mtime.seconds};
     file_size = whole ? 0 : owner->size;
+    if (whole) whole_file = owner;
   }
   TRY(make_room(directory_of(member.path), 0));
   TRY(packer_.add_link(member, file_size, container_format::digest_in_target(link.header.target),
                        copy));
+  if (whole_file) TRY(packer_.add_hard_links(member.path, *whole_file, tree_, paths_));
   return count(0);
 }
 

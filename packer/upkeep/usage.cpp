@@ -18,8 +18,8 @@ Result<Usage> recorded_usage(Volume& volume) {
     ++usage.containers;
     ++usage.containers_by_quarter[std::min<uint64_t>(
         3, 4 * container.stored_bytes / usage.block_bytes)];
-    const uint64_t history = container.bytes_for(container.history_weight);
-    const uint64_t dead = container.bytes_for(container.weight - container.needed_weight());
+    const auto history = static_cast<uint64_t>(container.bytes_for(container.history_weight));
+    const uint64_t dead = container.stored_bytes - container.needed_bytes();
     usage.history_bytes += history;
     usage.dead_bytes += dead;
     usage.live_bytes += container.stored_bytes - history - dead;

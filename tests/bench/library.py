@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from report import shown
-from subjects import BUILD, ROOT, Disk, build, fresh_disk, import_events, require, run
+from subjects import BUILD, ROOT, Command, Disk, build, fresh_disk, import_events, require, run
 
 sys.path.append(str(ROOT / "tests/mount"))
 
@@ -28,23 +28,27 @@ Rates = dict[str, dict[str, list[float]]]  # by work and kind
 def measure(language: str, kind: str, disk: Disk, source: Path, files: int, rates: Rates) -> None:
     top = disk.path / kind
 
-    def loop(work: str, *figures: str) -> None:
-        if language == "C":
-            printed = run(LOOPS, work, kind, top, str(files))
-        else:
-            printed = run(sys.executable, ROOT / "tests/bench/library_loops.py", work, kind, top, source)
-        seconds = printed.split()
-        for figure, each in zip(figures, [seconds[0], seconds[-1]], strict=False):
-            rates[f"{language}, {figure}"][kind].append(files / float(each))
+    def loop(work: str, count: int = files) -> list[float]:
+        words: Command = [work, kind, top, str(count)]
+        script = ROOT / "tests/bench/library_loops.py"
+        printed = run(LOOPS, *words) if language == "C" else run(sys.executable, script, *words, source)
+        return [count / float(seconds) for seconds in printed.split()]
+
+    def note(figure: str, rate: float) -> None:
+        rates[f"{language}, {figure}"][kind].append(rate)
 
     run("mkfs.ext4", "-qF", "-N", str(2 * files), "-E", "nodiscard,lazy_itable_init=0", disk.device)
     with disk.mounted_cold():
         top.mkdir()
-        loop("put", "put, against creates alone", "put, against creates and one sync")
+        put = loop("put")
+    note("put, against creates alone", put[0])
+    note("put, against creates and one sync", put[-1])
     for work, name in ("scan", "in order"), ("shuffle", "shuffled"):
         with disk.mounted_cold():
-            loop(work, f"scan {name}, cold")
-            loop(work, f"scan {name}, warm")
+            note(f"scan {name}, cold", loop(work)[0])
+            # A kernel may drop idle pages within seconds, so only a part of ext4 is sure to be warm.
+            count = files // 10 if kind == "loose" else files
+            note(f"scan {name}, warm", max(loop(work, count)[0] for _ in range(3)))
 
 
 def print_rates(directory: str, source: Path, files: int, repeats: int) -> None:

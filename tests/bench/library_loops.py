@@ -1,8 +1,9 @@
 """The loops of library.cpp in Python, with its arguments. SOURCE is a store that has the files.
 
-Usage: library_loops.py put|scan|shuffle store|loose DIRECTORY SOURCE
+Usage: library_loops.py put|scan|shuffle store|loose DIRECTORY FILES SOURCE
 """
 
+import itertools
 import os
 import random
 import subprocess
@@ -30,8 +31,8 @@ def scan_loose(top: str, paths: list[str]) -> Iterator[tuple[str, bytes]]:
             yield path, file.read()
 
 
-def main(work: str, kind: str, top: str, source: str) -> None:
-    files = list(packfs.open(source).scan())
+def main(work: str, kind: str, top: str, count: str, source: str) -> None:
+    files = list(itertools.islice(packfs.open(source).scan(), int(count)))
     paths, expected = [path for path, _ in files], sum(len(data) + data[-1] for _, data in files)
     seed = 1 if work == "shuffle" else None
     if seed:

@@ -41,6 +41,7 @@ TEST(Model, TheVolumeFollowsTheReference) {
         rc::gen::map(seeds, [](uint64_t seed) { return random_step(seed); }));
     model.recover();
     for (const Step& step : steps) {
+      if (starts_old && &step == &steps[steps.size() * 2 / 3]) named_step("upgrade", 0).run(model);
       step.run(model);
       model.compare();
     }

@@ -177,10 +177,16 @@ def host(make_volume, work):
     return mount
 
 
-@pytest.fixture(params=[1])
-def released(request, work):
+@pytest.fixture
+def released_format():
+    """A test may take others as its parameter."""
+    return 1
+
+
+@pytest.fixture
+def released(released_format, work):
     """`work`, with the stores of a released format and their trees in it. Needs root."""
-    archive = REPOSITORY / f"tests/fixtures/formats/{request.param}.tar.gz"
+    archive = REPOSITORY / f"tests/fixtures/formats/{released_format}.tar.gz"
     flags = "--xattrs", "--xattrs-include=*", "--acls", "--numeric-owner"
     run("tar", *flags, "-xpf", archive, "-C", work)
     return work

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from commands import NOBODY, PACKFS, packfs, run
-from foreign import assert_same_tree, make_odd_tree
+from foreign import assert_same_tree, make_odd_tree, member, sequence_file, tar_of
 from trees import assert_holds, paths_in, read_files, sample_files, write_files
 
 
@@ -86,6 +86,18 @@ def test_an_empty_or_cut_source_deletes_nothing_unless_forced(work, volume):
     assert_holds(root, files)
     packfs("import", work / "empty", root, "--delete", "--force")
     assert os.listdir(root) == ["but-a-folder"]
+
+
+def test_an_archive_that_is_read_in_part_changes_nothing(work, volume):
+    files = {"a": b"a", "b": b"b", "k/c": b"c"}
+    write_files(root := volume.mount(), files)
+    (work / "odd.tar").write_bytes(tar_of(member("./a"), member("./b", uid=1 << 40)))
+    assert "in full" in packfs("import", work / "odd.tar", root, "--delete", status=1).stderr
+    write_files(work / "parts", {"part-0": sequence_file({"a": b"a"}), "part-1": b""})
+    assert "part-1" in packfs("import", work / "parts", root, "--delete", status=1).stderr
+    write_files(work / "source", dict.fromkeys("abk", b"skipped"))
+    packfs("import", work / "source", root, "--delete", "--existing", "skip")
+    assert_holds(root, files)
 
 
 @pytest.mark.parametrize("words", [[], ["--delete"]])

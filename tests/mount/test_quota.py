@@ -32,6 +32,24 @@ def test_bytes_beyond_the_quota_are_refused_and_deletes_go_on(volume):
     assert df(root, "used,avail") == [592 << 10, 8 << 10]
 
 
+def test_a_deleted_file_that_is_still_written_meets_the_quota(volume):
+    with open(volume.mount("quota-bytes=1M") / "log", "wb", buffering=0) as log:
+        (volume.root / "log").unlink()
+        log.write(bytes(1 << 20))
+        with fails_with(errno.EDQUOT):
+            log.write(b"x")
+
+
+def test_a_mirror_may_shrink_a_store_that_is_over_its_quota(volume, work):
+    write_files(work / "source", {"a": bytes(5000), "b": bytes(5000)})
+    packfs("import", work / "source", volume.store)
+    packfs("config", volume.store, "quota-bytes", "1K")
+    (work / "source/a").unlink()
+    (work / "source/c").write_bytes(b"c")
+    packfs("import", work / "source", volume.store, "--delete")
+    assert packfs("ls", volume.store).stdout == "b\nc\n"
+
+
 def test_files_beyond_the_quota_are_refused_by_every_way_in(volume, work):
     root = volume.mount("quota-files=3")
     write_files(root, files := {"d/a": b"a", "d/b": b"b"})

@@ -9,8 +9,10 @@ from foreign import assert_same_tree
 from trees import assert_holds, sample_files, write_files
 
 pytestmark = pytest.mark.root
+every_format = pytest.mark.parametrize("released_format", [1, 2])
 
 
+@every_format
 @pytest.mark.parametrize("options", ["ro", "rw"])
 @pytest.mark.parametrize("has_index", [True, False])
 def test_a_store_shows_its_tree_and_its_past(released, volume, options, has_index):
@@ -25,6 +27,7 @@ def test_a_store_shows_its_tree_and_its_past(released, volume, options, has_inde
     volume.check()
 
 
+@every_format
 def test_a_store_goes_on_being_written_and_repacked(released, volume):
     root = volume.mount()
     for top in root, released / "now":
@@ -59,6 +62,26 @@ def test_many_files_at_once_leave_a_store_in_its_format(released, volume, work):
     volume.check()
 
 
+@pytest.mark.parametrize("released_format", [2])
+def test_the_encrypted_twin_opens_with_its_identity(released, make_volume):
+    volume, identity = make_volume(released / "encrypted"), released / "identity.txt"
+    assert not volume.try_mount()
+    root = volume.mount(f"identity={identity}")
+    assert_same_tree(released / "now", root)
+    assert_same_tree(released / "then", root / ".packfs/snapshots/then")
+    packfs("check", root, "--data")
+
+
+@pytest.mark.parametrize("released_format", [2])
+def test_the_parity_of_a_store_heals_its_containers_and_leaves(released, volume):
+    assert volume.leaf_objects()
+    for path in volume.containers() + volume.leaf_objects():
+        sound = path.read_bytes()
+        path.write_bytes(bytes([sound[0] ^ 1]) + sound[1:])
+    assert_same_tree(released / "now", volume.mount("ro"))
+
+
+@every_format
 def test_a_store_on_s3_opens(released, released_on_s3, make_volume):
     volume = make_volume(released_on_s3)
     root = volume.mount(f"state={released / 'state'}")

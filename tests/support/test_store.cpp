@@ -188,6 +188,7 @@ uint64_t TestStore::stored_bytes(const std::string& folder) const {
 
 void TestStore::delete_folder(const std::string& folder) const {
   for (const std::string& path : stored(folder)) must(disk->remove(path));
+  if (folder == "index") must(disk->remove(kPath + "/index/contents"));
   must(disk->remove(join_path(kPath, folder)));
   must(disk->sync_directory(kPath));
 }

@@ -1,7 +1,10 @@
 #include "tools/client/edits.h"
 
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+
+#include <mutex>
 
 #include "base/exceptions.h"
 #include "packer/history/remove.h"
@@ -108,22 +111,39 @@ Result<bool> edit_in_daemon(const std::string& store, const TreeEdit& edit) {
   return true;
 }
 
-// A child that was forked meanwhile has the lock's descriptor too, so closing ours frees nothing.
+// Holds a store's lock for one edit, and keeps a child that is forked meanwhile from holding it
+// too.
 class Turn {
  public:
-  Turn() = default;
+  Turn() {
+    [[maybe_unused]] static const int registered =
+        pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); },
+                       [] {
+                         for (; !held_.empty(); held_.pop_back()) close(held_.back());
+                         mutex_.unlock();
+                       });
+  }
   Turn(const Turn&) = delete;
-  ~Turn() { flock(lock_.get(), LOCK_UN); }
+  ~Turn() {
+    if (!lock_) return;
+    // For a child that was forked while it waited.
+    flock(lock_->descriptor(), LOCK_UN);
+    const std::lock_guard guard(mutex_);
+    std::erase(held_, lock_->descriptor());
+  }
 
   Result<StoreLock> take(const StoreDirectory& directory) {
-    StoreLock lock = TRY(directory.lock("a program that uses libpackfs"));
-    lock_ = Descriptor::copy_of(lock.descriptor());
-    lock.announce_closing();
-    return lock;
+    lock_ = TRY(directory.lock("a program that uses libpackfs"));
+    lock_->announce_closing();
+    const std::lock_guard guard(mutex_);
+    held_.push_back(lock_->descriptor());
+    return *lock_;
   }
 
  private:
-  Descriptor lock_;
+  static inline std::mutex mutex_;
+  static inline std::vector<int> held_;
+  std::optional<StoreLock> lock_;
 };
 
 Status edit_here(const std::string& store, const TreeEdit& edit, Keyring& keys, bool create) {

@@ -56,7 +56,8 @@ Result<PlannedImport> plan_import(const Session& session) {
                   : plan.opened.directory != nullptr ? Proof::kSizeAndTime
                                                      : Proof::kFirstBytesToo;
   if (arguments.has(kDelete.name))
-    plan.mirror = {path_filter_from(arguments), arguments.has("--force")};
+    plan.mirror = {path_filter_from(arguments), arguments.has("--force"),
+                   plan.opened.directory == nullptr};
   return plan;
 }
 

@@ -1,5 +1,6 @@
 #include "tools/library/open_store.h"
 
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/history/feed.h"
 #include "packer/history/when.h"
 #include "packer/objects/remote/connect.h"
@@ -32,6 +33,9 @@ Result<CommitNumber> commit_named(const Volume& volume, std::string_view text, b
 
 Status OpenStore::open(const std::string& target, const Options& options) {
   if (options.writes && options.as_of) return fail(EINVAL, "a past state cannot be written to");
+  if (const auto mount = find_mount(canonical_path(target).value_or(""));
+      options.writes && mount && mount->read_only)
+    return fail(EROFS, "{} is mounted read-only", printable(target));
   // A URL may come to be mounted, or cease to be.
   target_ = is_url(target) ? target : TRY(store_of(target));
   writes_ = options.writes;

@@ -13,6 +13,7 @@ Deduplicator::Deduplicator(CommittedState& committed, Dedupe reach)
 Status Deduplicator::follow(const State::Pointer& state) {
   if (followed_.lock() == state) return {};
   std::string erasure = TRY(state->get(keys::kErasure));
+  is_erasing_ = TRY(load_erasure(*state)).stage == Erasure::Stage::kSearching;
   followed_ = state;
   if (std::exchange(erasure_, erasure) == erasure) return {};
   own_.clear();
@@ -54,7 +55,7 @@ std::optional<Deduplicator::Original> Deduplicator::find_committed(const State& 
   for (const ContentId id : committed_.content_index().find(hash)) {
     const auto first = load_content(state, id);
     if (!first || first->size != start.size() || first->hash != hash ||
-        (reach_ == Dedupe::kWithinOwn && !own_.contains(first->container)))
+        ((reach_ == Dedupe::kWithinOwn || is_erasing_) && !own_.contains(first->container)))
       continue;
     const auto same = is_member_with(state, *first, bytes);
     // A server that does not answer must not hold packing up again.

@@ -76,6 +76,7 @@ class Deduplicator {
   ContentReader reader_;
   std::weak_ptr<const State> followed_;
   std::string erasure_;
+  bool is_erasing_ = false;  // then a new copy could keep a container that has to go
   std::map<ContainerId, Lender> own_;
   Originals newer_, older_;
 };

@@ -90,12 +90,12 @@ Status ContainerWriter::compress_batch(size_t in_flight) {
 
 uint64_t ContainerWriter::worst_size(uint64_t more_bytes) const {
   constexpr uint64_t kManifestBytesPerMember = 4;
-  constexpr uint64_t kManifestBytesPerCopy = 24;
+  const uint64_t links = manifest_.copies ? manifest_.copies->size() : 0;
   const uint64_t unwritten = plain_bytes_ - written_plain_bytes_ + more_bytes + 4 * kKiB;
   return stored_bytes_ + unwritten + unwritten / 128 +
          container_format::seek_table_bytes(frames_.size()) +
-         kManifestBytesPerMember * manifest_.members.size() +
-         kManifestBytesPerCopy * (manifest_.copies ? manifest_.copies->size() : 0);
+         kManifestBytesPerMember * (manifest_.members.size() - links) +
+         container_format::kMostManifestBytesForLink * links;
 }
 
 Result<bool> ContainerWriter::has_room(uint64_t member_bytes, uint64_t limit_bytes) {

@@ -26,16 +26,6 @@ Result<KeyFiles> read_as_stored(ObjectStore& store) {
   return files;
 }
 
-// Only its user can check a key file. But somebody may have put another in its place with age
-// itself, and no damage gives a well-formed header in which all that is random is new.
-bool is_another_file(std::string_view found, std::string_view protected_file) {
-  const auto now = age::Header::parse(found);
-  const auto before = age::Header::parse(protected_file);
-  return now && before && now->mac != before->mac &&
-         now->stanzas[0].body != before->stanzas[0].body &&
-         now->stanzas[0].words != before->stanzas[0].words;
-}
-
 bool is_well_formed(const KeyFiles::value_type& file) {
   return age::Header::parse(file.second).has_value();
 }
@@ -73,7 +63,8 @@ Result<KeyFiles> read_key_files(ParityStore& store) {
   for (auto& file : files) {
     std::ignore = store.heal(key_object(file.first), [&](const Readable& mended) -> Status {
       const std::string bytes = TRY(mended.read(0, kMostKeyFileBytes));
-      if (!is_another_file(file.second, bytes)) file.second = bytes;
+      // Somebody may have put another key file in its place with age itself.
+      if (!age::were_written_apart(file.second, bytes)) file.second = bytes;
       return {};
     });
   }
@@ -87,7 +78,7 @@ Status write_key_files(ParityStore& store, const KeyFiles& files) {
     if (!is_well_formed(file)) continue;
     if (there == stored.end()) {
       TRY(put_object(store, key_object(file.first), file.second));
-    } else if (!is_well_formed(*there) || is_another_file(file.second, there->second)) {
+    } else if (!is_well_formed(*there) || age::were_written_apart(file.second, there->second)) {
       TRY(replace_key_file(store, file.first, file.second));
     } else if (there->second != file.second) {
       log_warning(fmt::format(

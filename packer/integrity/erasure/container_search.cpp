@@ -11,15 +11,18 @@ namespace {
 struct Headers {
   bool name_any = false;
   bool any_unnamed = false;
+  bool any_dead_link = false;
 };
 
-Status read_headers(ObjectStore& store, const Container& container, SoughtPaths& sought,
-                    Headers& headers) {
+Status read_headers(const State& state, ObjectStore& store, const Container& container,
+                    SoughtPaths& sought, Headers& headers) {
   const std::string name = container_format::object_name(container);
   MemberReader members(TRY(ContainerReader::open(TRY(store.open(name)), &container)));
   const auto skipped = TRY(members.scan([&](const MemberReader::Member& member) {
     headers.name_any = names_any(member.header, sought) || headers.name_any;
     headers.any_unnamed = headers.any_unnamed || is_unnamed(member.header);
+    if (member.copy && state.get(content_key(member.copy->content)) == "")
+      headers.any_dead_link = true;
     return Status();
   }));
   if (skipped.members > 0 || skipped.rest) return fail(kDamaged, "{} is damaged", name);
@@ -58,11 +61,12 @@ Result<ContainerFindings> search_containers(Volume& volume, const Erasure& erasu
     TRY(progress("searching containers", std::exchange(done, done + container.stored_bytes),
                  total));
     Headers headers;
-    const Status read = read_headers(volume.committed().store(), container, sought, headers);
+    const Status read =
+        read_headers(*state, volume.committed().store(), container, sought, headers);
     if (!read.failed_with(kDamaged) && !read.failed_with(ENOENT)) TRY(read);
     ++findings.searched;
     // Dead bytes may be an old version under a name that history and the feed have forgotten.
-    const bool doubtful = container.needed_weight() < container.weight &&
+    const bool doubtful = (container.needed_weight() < container.weight || headers.any_dead_link) &&
                           (headers.any_unnamed || container.generation <= state->head().feed_after);
     const bool certain = held_bytes(container) || headers.name_any;
     if (certain || (doubtful && read)) {

@@ -99,7 +99,10 @@ class Tracer {
     if (!extent.sealed()) return {};
     const Content content = TRY(load_content(table_, extent.content));
     trace_.containers.insert(content.container);
-    if (content.size > 0) trace_.sizes_and_hashes.emplace(content.size, content.hash);
+    if (content.size > 0) {
+      trace_.sizes_and_hashes.emplace(content.size, content.hash);
+      trace_.ends[{content.container, content.offset}] = content.offset + content.size;
+    }
     const auto [unmet, is_first] =
         unmet_references_.try_emplace(extent.content, content.references + content.past_references);
     if (is_first) trace_.bytes += content.size;
@@ -146,6 +149,15 @@ class Tracer {
   Trace trace_;
 };
 
+// Two files in one member may be cut into contents at different places.
+bool has_traced_bytes(const Content& content, const Trace& trace) {
+  if (trace.sizes_and_hashes.contains({content.size, content.hash})) return true;
+  const auto after = trace.ends.lower_bound({content.container, content.offset + content.size});
+  if (content.size == 0 || after == trace.ends.begin()) return false;
+  const auto& [start, end] = *std::prev(after);
+  return start.first == content.container && end > content.offset;
+}
+
 Status add_holder(const Tree& tree, PathFinder& paths, Ino ino, PathSet& holders) {
   const auto inode = TRY(tree.find_inode(ino));
   if (!inode || inode->links == 0) holders.emplace("(a deleted file in history)");
@@ -186,9 +198,7 @@ Result<std::vector<std::string>> holders_of_equal(const State& state, const Trac
   PathFinder paths(state);
   PathSet holders;
   TRY(state.leaves().scan_contents(0, UINT64_MAX, [&](ContentId, const Content& content) -> Status {
-    if (trace.inodes.contains(content.owner) ||
-        !trace.sizes_and_hashes.contains({content.size, content.hash}))
-      return {};
+    if (trace.inodes.contains(content.owner) || !has_traced_bytes(content, trace)) return {};
     return add_holder(Tree(state), paths, content.owner, holders);
   }));
   return std::vector(holders.begin(), holders.end());

@@ -20,7 +20,8 @@ struct Trace {
   std::set<ContainerId> containers;  // that hold their bytes
   std::set<ContentId> shared;        // contents of theirs that other files have too
 
-  std::set<std::pair<uint64_t, uint64_t>> sizes_and_hashes;  // of all their contents
+  std::set<std::pair<uint64_t, uint64_t>> sizes_and_hashes;   // of all their contents
+  std::map<std::pair<ContainerId, uint64_t>, uint64_t> ends;  // of those, by where they start
   uint64_t files = 0;
   uint64_t directories = 0;
   uint64_t bytes = 0;  // of all versions

@@ -144,4 +144,11 @@ Result<std::string> Header::file_key(const Secrets& secrets) const {
   return fail(EKEYREJECTED, "it is encrypted for another key");
 }
 
+bool were_written_apart(std::string_view first, std::string_view second) {
+  const auto one = Header::parse(first);
+  const auto other = Header::parse(second);
+  return one && other && one->mac != other->mac && one->stanzas[0].body != other->stanzas[0].body &&
+         one->stanzas[0].words != other->stanzas[0].words;
+}
+
 }  // namespace packfs::age

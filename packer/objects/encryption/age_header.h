@@ -45,4 +45,8 @@ struct Header {
   Result<std::string> file_key(const Secrets& secrets) const;
 };
 
+// Whether the bytes start two files, and not one file and its damaged copy. No damage gives a
+// well-formed header in which all that is random is new.
+bool were_written_apart(std::string_view first, std::string_view second);
+
 }  // namespace packfs::age

@@ -37,6 +37,7 @@ class ParityStore final : public ObjectStore {
   Status remove(const std::string& name) override;
   Status remove_unfinished(const std::string& folder, const ChoosesUpload& chooses) override;
 
+  const std::vector<std::string>& folders() const { return options_.folders; }
   uint64_t percent() const { return percent_; }
   void set_percent(uint64_t percent) { percent_ = percent; }
   // How often parity could not be written for a new object.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import sys
 from datetime import UTC, datetime
@@ -83,6 +84,12 @@ def test_webdataset_gets_each_sample_whole_from_the_shards(work):
     assert {each["__key__"]: {kind: each[kind] for kind in kinds} for each in read} == samples
 
 
+def test_the_manuals_examples_run(work):
+    page = (REPOSITORY / "docs/library.md").read_text()
+    script = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    assert "50200" in run(sys.executable, "-c", script, cwd=work).stdout
+
+
 def events(numbers):
     return {
         f"in/day={i % 2}/{i}.json": json.dumps({"n": i, "text": noise(200, i).hex()}, indent=1).encode()
@@ -117,6 +124,15 @@ def test_the_recipe_fills_blocks_and_takes_each_file_once(volume, work):
     write_files(root / "in/day=1", saved | {"empty.csv": b""})
     convert()
     assert converted(work / "out") == [*range(2002), 2003]
+
+    write_files(root, events([2005]) | events([3]))
+    assert "in/day=1/3.json" in convert(status=1).stderr
+    write_files(root, events([2007]))
+    volume.kill()
+    for _ in "before the recovery", "after it":
+        run(sys.executable, RECIPE, volume.store, "in", work / "out")
+        run(PACKFS, "flush", volume.store)
+    assert converted(work / "out") == [*range(2002), 2003, 2005, 2007]
 
 
 @pytest.mark.parametrize("step", range(4))

@@ -5,8 +5,10 @@ import multiprocessing
 import os
 import pickle
 import random
+import signal
 import threading
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 
 import packfs
@@ -343,3 +345,21 @@ def test_a_shuffled_pass_fetches_each_byte_once(minio, make_proxy, reach, place,
     assert scanned(store, shuffle=1, window=4 << 20) == files
     stored = sum(size for name, size in minio.objects(place).items() if "containers" in name)
     assert stored * 0.99 < proxy.bytes_fetched < stored * 1.2
+
+
+def test_a_signal_never_cuts_a_listing_short_unnoticed(work):
+    def interrupt(*_):
+        raise InterruptedError
+
+    store = packfs.open(work / "store", "w")
+    store.put_many((str(i), b"") for i in range(5000))
+    before = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        for attempt in range(1, 40):
+            with suppress(InterruptedError):
+                signal.setitimer(signal.ITIMER_REAL, attempt / 4000)
+                count = len(store.list())
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                assert count == 5000
+    finally:
+        signal.signal(signal.SIGALRM, before)

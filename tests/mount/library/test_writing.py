@@ -5,11 +5,13 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 
 import packfs
 import pytest
-from commands import fails_with, wait_until
+from commands import PACKFS, background, fails_with, run, wait_until
 from commands import packfs as command
 from packfs import batches
 from trees import assert_holds, noise, sample_files
@@ -158,3 +160,27 @@ def test_a_remote_mount_has_uploaded_them(minio, reach, host):
     packfs.open(url, "w").put_many({"f": b"sent"})
     assert (volume.root / "f").read_bytes() == b"sent"
     assert (host("reader", url, "ro").root / "f").read_bytes() == b"sent"
+
+
+def test_a_read_only_mount_is_not_written_through(volume):
+    packfs.open(volume.store, "w")
+    with fails_with(errno.EROFS):
+        packfs.open(volume.mount("ro"), "w")
+
+
+def test_the_child_of_a_killed_writer_does_not_keep_the_lock(work):
+    script = """if True:
+        import os, packfs, pathlib, sys, threading
+        files = [(str(i), b"x") for i in range(200_000)]
+        store = packfs.open("store", "w")
+        threading.Thread(target=store.put_many, args=[files]).start()
+        while not list(pathlib.Path("store").glob("containers/*")):
+            pass
+        if os.fork():
+            os.kill(os.getpid(), 9)
+        sys.stdin.read()
+        os._exit(0)
+    """
+    with background(sys.executable, "-c", script, cwd=work, stdin=subprocess.PIPE) as writer:
+        assert writer.wait(60) == -9
+        run(PACKFS, "flush", work / "store", timeout=30)

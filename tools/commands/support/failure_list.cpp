@@ -32,6 +32,7 @@ std::string unescape(std::string_view text) {
 FailureList::FailureList(const Session& session)
     : console_(session.console),
       named_(session.arguments.has("--failures")),
+      can_retry_(!session.arguments.has("--delete")),
       encrypted_(session.volume.safeguards().is_encrypted()),
       path_(named_ ? session.arguments.get("--failures")
                    : session.volume.directory().path() + "/" + StoreDirectory::kFailures) {}
@@ -82,7 +83,8 @@ Result<int> FailureList::finish(bool complete, Json& json, std::string& text) {
     if (std::rename(unfinished(path_).c_str(), path_.c_str()) != 0)
       return fail_errno("write", path_);
     json.text("failures", path_);
-    text += fmt::format("; to try those again, add --retry {}", printable(path_));
+    text += (can_retry_ ? "; to try those again, add --retry " : "; they are listed in ") +
+            printable(path_);
   }
   if (!file_ && encrypted_) text += "; to have them listed, add --failures FILE";
   text += "\n";

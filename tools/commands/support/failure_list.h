@@ -32,6 +32,7 @@ class FailureList {
 
   Console& console_;
   const bool named_;
+  const bool can_retry_;
   const bool encrypted_;  // then no name may lie in the store's directory
   const std::string path_;
   Descriptor file_;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "fusefs/mounts/mountpoint.h"
 #include "packer/interchange/stream.h"
 
 namespace packfs {
@@ -49,9 +50,14 @@ Result<PathSet> listed_paths(const Session& session) {
       text.find('\0') != std::string::npos ? split(text, '\0') : lines_of(text);
   std::erase_if(typed, [](std::string_view line) { return trim(line).empty(); });
   typed.insert(typed.end(), given.begin(), given.end());
+  // A daemon knows its own.
+  const auto mount = session.daemon != nullptr
+                         ? std::nullopt
+                         : find_mount(canonical_path(arguments.get(kTarget.name)).value_or(""));
   PathSet paths;
   for (const std::string_view each : typed) {
-    std::string path = TRY(session.in_tree(each));
+    const bool in_mount = mount && is_within(each, mount->mountpoint);
+    std::string path = TRY(session.in_tree(each.substr(in_mount ? mount->mountpoint.size() : 0)));
     if (path.empty())
       return fail(kWrongUsage, "'{}' is the whole tree; name what is in it", printable(each));
     if (path.size() > kMaxPathBytes)

@@ -83,6 +83,7 @@ Result<ArchiveOptions> archive_options(const Arguments& arguments, Console& cons
   ArchiveOptions options{.interrupted = [&console] { return console.interrupted(); }};
   if (arguments.has("--max-expansion"))
     options.max_expansion = TRY(as_usage(parse_number(arguments.get("--max-expansion"))));
+  options.refuses_mixed_parts = arguments.has("--delete");
   options.names_from = arguments.get("--names-from");
   // With a suffix such as //IGNORE, iconv would change names silently.
   if (arguments.has("--names-from") &&

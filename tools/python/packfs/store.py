@@ -177,7 +177,7 @@ class Store:
         def call(visit: object) -> Any:
             return lib.packfs_list(self._open(), encode(path), visit, None)
 
-        check(native.visit_all(native.VisitEntry, call, add), path)
+        native.visit_all(native.VisitEntry, call, add, path)
         return entries
 
     def read(self, path: StrPath, offset: int = 0, size: int | None = None) -> bytes:
@@ -302,7 +302,7 @@ class Store:
         while True:
             if store.is_inherited:
                 raise RuntimeError("reading the feed cannot go on after a fork")
-            check(native.visit_all(native.VisitChange, call, add), path)
+            native.visit_all(native.VisitChange, call, add, path)
             yield from some
             if len(some) < CHANGES_AT_ONCE:
                 return

@@ -3,6 +3,7 @@
 #include "packer/integrity/repair.h"
 #include "packer/upkeep/clean.h"
 #include "packer/upkeep/compact.h"
+#include "packer/upkeep/usage.h"
 #include "tests/support/files_source.h"
 #include "tests/support/stored_bytes.h"
 
@@ -18,7 +19,9 @@ class Deduplication : public testing::Test {
 
   // Each has the same files.
   static Files copy_in(const std::string& directory) {
-    return noise_files(directory + "/", kFiles, kBytes);
+    Files copy;
+    for (auto& [name, bytes] : noise_files("/", kFiles, kBytes)) copy[directory + name] = bytes;
+    return copy;
   }
   void write_copy(const std::string& directory) {
     must(store.put(copy_in(directory)));
@@ -106,6 +109,50 @@ TEST_F(Deduplication, ErasingNamesTheOtherCopiesAndLeavesThem) {
     expect_whole(1);
   }
   EXPECT_TRUE(files_holding(*store.disk, "Jx4Rq8Lm2V").empty());
+}
+
+TEST_F(Deduplication, ErasingIsNotUndoneByCopiesThatAreMadeMeanwhile) {
+  ASSERT_OK(store.put("secret", "Jx4Rq8Lm2V"));
+  write_copy("a");
+  const Progress meddle = [&, copies = 0](auto...) mutable {
+    if (must(load_erasure(*store.state())).stage == Erasure::Stage::kSearching && ++copies < 40)
+      write_copy(fmt::format("b{}", copies));
+    return Status();
+  };
+  EXPECT_TRUE(must(erase_paths(*store.volume, {"secret"}, false, meddle)).damaged.empty());
+  EXPECT_TRUE(files_holding(*store.disk, "Jx4Rq8Lm2V").empty());
+  EXPECT_TRUE(store.holds(files));
+}
+
+TEST_F(Deduplication, ErasingFindsALinkUnderANameThatIsForgotten) {
+  write_copy("a");
+  write_copy("Hw7Tz");
+  ASSERT_OK(store.volume->writer().apply(change::Rename{kRootIno, "Hw7Tz", kRootIno, "b"}));
+  ASSERT_OK(store.volume->configure("keep-feed", "0"));
+  ASSERT_OK(clean(*store.volume, {}, no_progress));
+  ASSERT_OK(erase_paths(*store.volume, {"b"}, false, no_progress));
+  EXPECT_TRUE(files_holding(*store.disk, "Hw7Tz").empty());
+}
+
+TEST_F(Deduplication, ErasingNamesACopyThatIsCutDifferently) {
+  const std::string bytes = noise(12'000, 3);
+  ASSERT_OK(store.put("a", bytes.substr(0, 11'000)));
+  ASSERT_OK(store.volume->committer().seal());
+  ASSERT_OK(store.volume->writer().write(must(store.inode("a")).ino, 11'000, bytes.substr(11'000)));
+  ASSERT_OK(store.put("b", bytes));
+  tidy();
+  EXPECT_EQ(must(erase_paths(*store.volume, {"a"}, false, no_progress)).same_bytes,
+            std::vector<std::string>{"b"});
+}
+
+TEST_F(Deduplication, DeletedCopiesPromiseNoSpaceAndFullContainersOfLinksRest) {
+  for (const char* directory : {"a", "b", "c"}) write_copy(directory);
+  remove_copy("b");
+  EXPECT_EQ(must(recorded_usage(*store.volume)).dead_bytes, 0U);
+
+  Container links{.stored_bytes = 40 * kKiB};
+  links.add_shared({.link_weight = 800 * Content().weight()});
+  EXPECT_FALSE(is_small(links, 64 * kKiB));
 }
 
 TEST_F(Deduplication, RepairBringsCopiesBackWithoutTheirLeaves) {

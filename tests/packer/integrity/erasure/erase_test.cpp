@@ -319,8 +319,16 @@ TEST(ErasingAtRandom, LeavesAllOtherHistoryAsItWas) {
                         .inode(each.second.first))
                    .is_directory();
       });
+      // The feed also knows of moves between states that are not kept.
+      bool was_moved_out = false;
+      must(read_feed(*store.volume, {.after = store.state()->head().feed_after},
+                     [&](auto&, const Event& event) {
+                       was_moved_out |= is_within(event.from, top) && !is_within(event.path, top);
+                       return Status();
+                     }));
       const auto receipt = erase_paths(*store.volume, {top}, false, no_progress);
-      if (receipt.failed_with(EMLINK) && (blocked || a_directory_has_moved)) continue;
+      if (receipt.failed_with(EMLINK) && (blocked || a_directory_has_moved || was_moved_out))
+        continue;
       ASSERT_FALSE(blocked);
       ASSERT_OK(receipt);
       ++erased;
