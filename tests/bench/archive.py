@@ -10,6 +10,7 @@ import os
 import shutil
 import statistics
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from subjects import (
     ROOT,
     ZSTD_LEVEL,
     Command,
+    Disk,
     apparent_bytes,
     build,
     client,
@@ -33,6 +35,14 @@ from subjects import (
 COPIES = 3
 
 
+def cold_run(disk: Disk, command: Command) -> tuple[float, str]:
+    """The seconds that it took, and what it printed."""
+    with disk.mounted_cold():
+        started = time.monotonic()
+        printed = run(*command)
+        return time.monotonic() - started, printed
+
+
 def print_times(directory: str, files: int, repeats: int) -> None:
     print("| seconds, cold | packfs | on ext4 | ratio |\n" + "| --- " * 4 + "|")
     with fresh_disk(directory, 2 + files // 100_000, 2 * files + files // 100) as disk:
@@ -42,14 +52,14 @@ def print_times(directory: str, files: int, repeats: int) -> None:
             run(PACKFS, "import", tree, store)
             run("cp", "-a", tree, copy)
 
-        def compare(what: str, ours: Command, theirs: Command, same: Callable[[str, str], bool]) -> None:
-            seconds: tuple[list[float], list[float]] = [], []
-            printed: list[str] = []
-            for command, taken in list(zip([[PACKFS, *ours], theirs], seconds, strict=True)) * repeats:
-                with disk.mounted_cold():
-                    taken.append(timed(lambda words=command: printed.append(run(*words))))  # type: ignore[misc]
-            require(same(*printed[:2]), f"{what} to agree")
-            packed, loose = map(statistics.median, seconds)
+        def compare(
+            what: str, ours: Command, theirs: Command, same: Callable[[str, str], bool]
+        ) -> None:
+            pair: list[Command] = [[PACKFS, *ours], theirs]
+            turns = [cold_run(disk, each) for each in pair * repeats]
+            require(same(turns[0][1], turns[1][1]), f"{what} to agree")
+            packed = statistics.median(seconds for seconds, _ in turns[::2])
+            loose = statistics.median(seconds for seconds, _ in turns[1::2])
             print(f"| {what} | {packed:.2f} | {loose:.2f} | {loose / packed:.1f} |", flush=True)
 
         def same_lines(ours: str, theirs: str) -> bool:
@@ -63,7 +73,7 @@ def print_times(directory: str, files: int, repeats: int) -> None:
             "du",
             ["du", store, "--depth=0", "--json"],
             ["du", "--summarize", tree],
-            lambda ours, _: json.loads(ours)["files"] == files,
+            lambda ours, _: int(json.loads(ours)["files"]) == files,
         )
         compare(
             "import of an unchanged tree, against rsync -a",
@@ -122,10 +132,13 @@ def print_sizes(scratch: Path, source: Path) -> None:
             if name == "import":
                 run(PACKFS, "verify", tree, out)
             shutil.rmtree(out)
-    print(f"\n| | one copy, MB | {COPIES} copies, MB | ratio | seconds for those |\n" + "| --- " * 5 + "|")
+    print(f"\n| | one copy, MB | {COPIES} copies, MB | ratio | seconds for those |")
+    print("| --- " * 5 + "|")
     for name, ((one, _), (many, seconds)) in figures.items():
-        print(f"| {name} | {shown(one / 1e6)} | {shown(many / 1e6)} | {many / one:.3f} | {seconds:.0f} |")
-    print(f"\nThe import of {COPIES} peaked at {peaks[-1] >> 10} MiB, and {peaks[-2] >> 10} without dedupe.")
+        sizes = f"{shown(one / 1e6)} | {shown(many / 1e6)}"
+        print(f"| {name} | {sizes} | {many / one:.3f} | {seconds:.0f} |")
+    off, on = (kib >> 10 for kib in peaks[-2:])
+    print(f"\nThe import of {COPIES} peaked at {on} MiB, and {off} without dedupe.")
 
 
 def main() -> None:

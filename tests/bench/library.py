@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -B
-"""The library against loose files on ext4. Prints Markdown. Needs root and tests/run --all first."""
+"""The library against loose files on ext4. Prints Markdown. Needs root and tests/run --all."""
 
 import argparse
 import os
@@ -31,7 +31,9 @@ def measure(language: str, kind: str, disk: Disk, source: Path, files: int, rate
     def loop(work: str, count: int = files) -> list[float]:
         words: Command = [work, kind, top, str(count)]
         script = ROOT / "tests/bench/library_loops.py"
-        printed = run(LOOPS, *words) if language == "C" else run(sys.executable, script, *words, source)
+        printed = (
+            run(LOOPS, *words) if language == "C" else run(sys.executable, script, *words, source)
+        )
         return [count / float(seconds) for seconds in printed.split()]
 
     def note(figure: str, rate: float) -> None:
@@ -46,7 +48,7 @@ def measure(language: str, kind: str, disk: Disk, source: Path, files: int, rate
     for work, name in ("scan", "in order"), ("shuffle", "shuffled"):
         with disk.mounted_cold():
             note(f"scan {name}, cold", loop(work)[0])
-            # A kernel may drop idle pages within seconds, so only a part of ext4 is sure to be warm.
+            # A kernel may drop idle pages within seconds, so only a part of ext4 stays warm.
             count = files // 10 if kind == "loose" else files
             note(f"scan {name}, warm", max(loop(work, count)[0] for _ in range(3)))
 
@@ -61,7 +63,9 @@ def print_rates(directory: str, source: Path, files: int, repeats: int) -> None:
     for figure, runs in rates.items():
         ours, theirs = (statistics.median(runs[kind]) for kind in ("store", "loose"))
         spread = (max(runs["store"]) - min(runs["store"])) / ours
-        print(f"| {figure} | {shown(ours)} | {shown(theirs)} | {ours / theirs:.1f} | {spread:.0%} |")
+        print(
+            f"| {figure} | {shown(ours)} | {shown(theirs)} | {ours / theirs:.1f} | {spread:.0%} |"
+        )
 
 
 def print_memory(scratch: Path, source: Path, files: int) -> None:

@@ -362,7 +362,9 @@ def test_an_export_takes_what_find_finds_or_a_list_names(volume, work):
     assert (work / "large/a/b").stat().st_mode & 0o777 == 0o750
 
     piped = packfs("find", root, "--name", "*.txt", "-0").stdout
-    for number, listed in enumerate([piped, f"{root}/a/2.txt\n{root}/c", "\ufeff./a/2.txt\r\nc/\r\n"]):
+    for number, listed in enumerate(
+        [piped, f"{root}/a/2.txt\n{root}/c", "\ufeff./a/2.txt\r\nc/\r\n"]
+    ):
         packfs("export", root, work / str(number), "--paths-from", "-", input=listed)
         assert_holds(work / str(number), {"a/2.txt": b"2", "c/4.txt": b"4"})
     refused = packfs("export", root, work / "none", "--paths-from", "-", input="a/9\n", status=1)

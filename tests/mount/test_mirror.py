@@ -78,7 +78,9 @@ def test_an_empty_or_cut_source_deletes_nothing_unless_forced(work, volume):
     packfs("import", work / "source", root := volume.mount())
     (work / "empty/but-a-folder").mkdir(parents=True)
     for words in [], ["--dry-run"]:
-        assert "--force" in packfs("import", work / "empty", root, "--delete", *words, status=1).stderr
+        assert (
+            "--force" in packfs("import", work / "empty", root, "--delete", *words, status=1).stderr
+        )
     run("tar", "-cf", work / "cut.tar", "-C", work / "source", ".")
     os.truncate(work / "cut.tar", 20_100)
     packfs("import", work / "cut.tar", root, "--delete", status=1)

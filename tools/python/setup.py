@@ -19,7 +19,9 @@ class BuildLibrary(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
         options = shlex.split(os.environ.get("CMAKE_ARGS", ""))
         if subprocess.call([CHECKOUT / "tools/build", "build", "library", *options]) != 0:
-            raise SystemExit("cannot build libpackfs; 'tools/install-packages build' gets its needs")
+            raise SystemExit(
+                "cannot build libpackfs; 'tools/install-packages build' gets its needs"
+            )
         target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         subprocess.check_call(["strip", "-o", target, CHECKOUT / "build/libpackfs.so"])

@@ -11,10 +11,11 @@ import packfs
 import pyarrow.dataset
 import pytest
 import webdataset
-from commands import PACKFS, run
-from machine import REPOSITORY
 from packfs.torch import Dataset
 from torch.utils.data import DataLoader
+
+from commands import PACKFS, run
+from machine import REPOSITORY
 from trees import noise, write_files
 
 RECIPE = REPOSITORY / "docs/examples/to_parquet.py"
@@ -92,7 +93,9 @@ def test_the_manuals_examples_run(work):
 
 def events(numbers):
     return {
-        f"in/day={i % 2}/{i}.json": json.dumps({"n": i, "text": noise(200, i).hex()}, indent=1).encode()
+        f"in/day={i % 2}/{i}.json": json.dumps(
+            {"n": i, "text": noise(200, i).hex()}, indent=1
+        ).encode()
         for i in numbers
     }
 
@@ -107,7 +110,9 @@ def test_the_recipe_fills_blocks_and_takes_each_file_once(volume, work):
     def convert(**options):
         return run(sys.executable, RECIPE, root, "in", work / "out", 100_000, **options)
 
-    write_files(root := volume.mount(), events(range(1500)) | {"in/day=0/2000.json.tmp": b'{"n":2000}'})
+    write_files(
+        root := volume.mount(), events(range(1500)) | {"in/day=0/2000.json.tmp": b'{"n":2000}'}
+    )
     convert()
     (root / "in/day=0/2000.json.tmp").rename(root / "in/day=0/2000.json")
     (root / "in/day=1/1.json").rename(root / "in/day=1/renamed.json")

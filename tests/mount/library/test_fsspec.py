@@ -68,7 +68,9 @@ def test_duckdb_and_pyarrow_query_it(fs):
     query = "select day, sum(n) from read_csv('packfs://t/*/*.csv') group by all order by all"
     assert database.sql(query).fetchall() == [(1, 10), (2, 10)]
     data = pyarrow.dataset.dataset("t", format="csv", filesystem=fs, partitioning="hive")
-    assert sorted(data.to_table(filter=pyarrow.dataset.field("day") == 2)["n"].to_pylist()) == [*range(5)]
+    assert sorted(data.to_table(filter=pyarrow.dataset.field("day") == 2)["n"].to_pylist()) == [
+        *range(5)
+    ]
     batches = fs.store.batches("t", glob="4.csv")  # noqa: F841 (DuckDB finds it by its name)
     assert database.sql("select sum(size) from batches").fetchall() == [(8,)]
 

@@ -13,6 +13,7 @@ from datetime import datetime
 
 import packfs
 import pytest
+
 from commands import NOBODY, fails_with, in_child, run
 from commands import packfs as command
 from keys import Key
@@ -91,7 +92,9 @@ def test_it_raises_what_os_would(work):
 
 
 def test_patterns_choose_as_they_do_for_find(work):
-    store = filled(work / "store", dict.fromkeys(["a/1.json", "a/b/2.json", "a/3.csv", "4.json"], b""))
+    store = filled(
+        work / "store", dict.fromkeys(["a/1.json", "a/b/2.json", "a/3.csv", "4.json"], b"")
+    )
     for options, flags in [
         ({"glob": "*.json"}, ["--glob", "*.json"]),
         ({"glob": ["*.csv", "a/b"]}, ["--glob", "*.csv", "--glob", "a/b"]),
@@ -106,7 +109,7 @@ def test_patterns_choose_as_they_do_for_find(work):
 def test_shards_cover_a_state_once_though_it_is_repacked_between_them(work, seed, shards):
     files = sample_files(5000)
     position = filled(work / "store", files, "block-size=256K").position
-    filled(work / "store", {name: b"later" for name in list(files)[::3]})
+    filled(work / "store", dict.fromkeys(list(files)[::3], b"later"))
     parts = []
     for which in range(min(shards, 10)):
         if which == 1:

@@ -11,9 +11,10 @@ import time
 
 import packfs
 import pytest
+from packfs import batches
+
 from commands import PACKFS, background, fails_with, run, wait_until
 from commands import packfs as command
-from packfs import batches
 from trees import assert_holds, noise, sample_files
 
 
@@ -61,7 +62,9 @@ def test_paths_and_buffers_as_people_give_them(writer, monkeypatch):
 
     monkeypatch.setattr(batches, "PORTION_BYTES", 5000)
     writer.put_many(reusing())
-    writer.put_many([("/a//b", b"1"), (b"./a/b", memoryview(b"23")[1:]), ("e/f/", b""), ("a/", b"")])
+    writer.put_many(
+        [("/a//b", b"1"), (b"./a/b", memoryview(b"23")[1:]), ("e/f/", b""), ("a/", b"")]
+    )
     assert dict(writer.scan()) == {f"n/{i}": bytes([i]) for i in range(50)} | {"a/b": b"3"}
     assert writer.stat("e/f").is_dir()
     with pytest.raises(TypeError):

@@ -55,8 +55,12 @@ class WrittenFile(io.BytesIO):
 
     def __init__(self, fs: "PackfsFileSystem", path: str, mode: str, autocommit: bool) -> None:
         super().__init__()
-        self.fs, self.path, self.mode, self._autocommit = fs, path, mode, autocommit
+        self.fs, self.path, self._mode, self._autocommit = fs, path, mode, autocommit
         self._content: bytes | None = None
+
+    @property
+    def mode(self) -> str:
+        return self._mode
 
     def close(self) -> None:
         if not self.closed:
@@ -156,14 +160,18 @@ class PackfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def modified(self, path: str) -> datetime:
         return datetime.fromtimestamp(self.info(path)["mtime"], timezone.utc)
 
-    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
+    def cat_file(
+        self, path: str, start: int | None = None, end: int | None = None, **_: Any
+    ) -> bytes:
         store, path = self.store, self._strip_protocol(path)
         if start is None and end is None:
             return store.read(path)
         span = range(store.stat(path).st_size)[start:end]
         return store.read(path, span.start, len(span))
 
-    def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **options: Any) -> BinaryIO:
+    def _open(
+        self, path: str, mode: str = "rb", autocommit: bool = True, **options: Any
+    ) -> BinaryIO:
         if mode == "rb":
             return cast(BinaryIO, ReadFile(self, self.store, path, **options))
         if mode not in ("wb", "xb", "ab"):
@@ -188,7 +196,9 @@ class PackfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
             named = ((self._strip_protocol(path), data) for path, data in files)
             writer.put_many(named, replace=replace)
 
-    def pipe(self, path: Any, value: Bytes | None = None, mode: str = "overwrite", **_: Any) -> None:
+    def pipe(
+        self, path: Any, value: Bytes | None = None, mode: str = "overwrite", **_: Any
+    ) -> None:
         files = path.items() if isinstance(path, dict) else [(path, value)]
         self.put_many(files, replace=mode != "create")
 

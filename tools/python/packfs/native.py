@@ -5,7 +5,17 @@ import os
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    c_char_p,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +143,9 @@ def bytes_at(address: int | None, size: int) -> bytes:
     return (ctypes.c_char * size).from_address(address or 0).raw if size else b""
 
 
-def visit_all(prototype: Any, call: Callable[[Any], int], visit: Callable[..., bool], path: StrPath) -> None:
+def visit_all(
+    prototype: Any, call: Callable[[Any], int], visit: Callable[..., bool], path: StrPath
+) -> None:
     """`visit` returns whether to stop. ctypes would swallow what it raises, and go on."""
     raised: list[BaseException] = []
 

@@ -98,7 +98,10 @@ class Store:
         self.mode = mode
         if identity is not None and os.path.exists(identity):
             identity = os.path.abspath(identity)
-        self._keys = {"identity": encode_optional(identity), "passphrase": encode_optional(passphrase)}
+        self._keys = {
+            "identity": encode_optional(identity),
+            "passphrase": encode_optional(passphrase),
+        }
         self._as_of = encode_when(as_of)
         self._closed = False
         self._handle: Handle | None = None

@@ -11,7 +11,7 @@ from .native import Patterns, StrPath
 from .store import Store
 
 
-class Dataset(IterableDataset[Any]):
+class Dataset(IterableDataset[Any]):  # type: ignore[misc]
     """Gives (path, bytes), or what `transform` makes of those two, for each file of a scan.
 
     The loader's workers and the ranks of torch.distributed share the files out, so that an epoch
@@ -37,11 +37,15 @@ class Dataset(IterableDataset[Any]):
         self._store.stat(path)
         self._path, self._seed, self._transform = path, shuffle, transform
         self._options: dict[str, Any] = {"glob": glob, "exclude": exclude, "window": window}
-        if shard is None and torch.distributed.is_available() and torch.distributed.is_initialized():
+        if (
+            shard is None
+            and torch.distributed.is_available()
+            and torch.distributed.is_initialized()
+        ):
             shard = torch.distributed.get_rank(), torch.distributed.get_world_size()
         self._shard = shard or (0, 1)
         # Shared, so that it reaches persistent workers.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 
     def set_epoch(self, epoch: int) -> None:
         """Each epoch has a shuffle of its own."""
