@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "packer/interchange/archive_source.h"
 #include "packer/interchange/sequence_reader.h"
 

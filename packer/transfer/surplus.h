@@ -35,7 +35,7 @@ class Surplus final : public Source {
   Status check_source_is_whole() const;
   // A directory comes after all that it held.
   using Visitor = std::function<Status(const std::string& path, Ino parent, const Inode&)>;
-  Status find(const Table& tree, const Visitor& visit) const;
+  Status find(const Table& table, const Visitor& visit) const;
 
  private:
   Status note(const std::string& path_in_source, bool with_all_below);

@@ -48,7 +48,7 @@ void expect_recovery(Model& model, uint64_t seed) {
 void crash_anywhere(const Model& unborn, uint64_t stride) {
   const bool everywhere = number_from_environment("PACKFS_CRASH_EVERYWHERE", 0) != 0;
   uint64_t point = 0;
-  for (;; point += everywhere ? 1 : stride) {
+  for (;; point += everywhere ? 1 : stride * crash_stride()) {
     Model crashed = unborn;
     if (!until_crash(crashed, point, [&] { run_workload(crashed, kWorkload); })) {
       EXPECT_TRUE(crashed.met_leaves());
@@ -96,7 +96,8 @@ TEST(Crash, APowerCutAnywhereInTheRecoveryFromAKill) {
   const Overrides settings = small_settings({{"parity", "2"}});
   Model created(settings);
   created.recover();
-  for (uint64_t point = everywhere ? 0 : created.store.disk->operations();; ++point) {
+  for (uint64_t point = everywhere ? 0 : created.store.disk->operations();;
+       point += crash_stride()) {
     Model killed(settings);
     if (!until_crash(killed, point, [&] { run_workload(killed, workload); })) {
       EXPECT_TRUE(killed.met_leaves());

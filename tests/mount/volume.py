@@ -79,6 +79,9 @@ class Volume:
         return packfs("restart", self.root, **options)
 
     def serving(self):
+        # In this order, or the bare directory could answer for a placeholder that comes next.
+        if self.root not in mounts_under(self.root):
+            return False
         try:
             os.statvfs(self.root)  # unlike stat, never answered from the kernel's cache
         except OSError:

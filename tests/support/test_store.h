@@ -16,6 +16,8 @@ Overrides small_settings(const Overrides& more = {});
 
 // How much work a test does: the number in that environment variable, if it is set.
 uint64_t number_from_environment(const char* name, uint64_t otherwise);
+// The long tests of crashes take only every nth of their points, if PACKFS_CRASH_STRIDE says so.
+inline uint64_t crash_stride() { return number_from_environment("PACKFS_CRASH_STRIDE", 1); }
 
 // A store on a fake disk with a fake clock, used by paths. It starts closed.
 // What the engine logs is dropped, unless PACKFS_TEST_LOG is 1.

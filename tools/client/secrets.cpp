@@ -1,3 +1,5 @@
+#include "tools/client/secrets.h"
+
 #include <fcntl.h>
 
 #include "base/disk.h"

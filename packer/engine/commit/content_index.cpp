@@ -1,5 +1,7 @@
 #include "packer/engine/commit/content_index.h"
 
+#include <algorithm>
+
 #include "base/logging.h"
 #include "packer/engine/leaves/number_map.h"
 

@@ -256,7 +256,7 @@ TEST_F(Damaged, ARepairThatCrashesIsFinishedByTheNext) {
   for (const bool salvage : {false, true}) {
     if (salvage) original.delete_folder("index");
     bool crashed = true;
-    for (uint64_t point = 0; crashed; ++point) {
+    for (uint64_t point = 0; crashed; point += crash_stride()) {
       TestStore store = original;
       store.disk->crash_after(point);
       RepairReport report;

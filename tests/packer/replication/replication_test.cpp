@@ -57,7 +57,7 @@ bool shows_a_stage_from(const Machine& machine, size_t first) {
 }
 
 TEST(Remote, WhereverTheSiteFailsAnHeirFindsAllThatWasFlushed) {
-  for (uint64_t point = 0;; ++point) {
+  for (uint64_t point = 0;; point += crash_stride()) {
     SCOPED_TRACE(point);
     FakeDisk remote;
     Machine writer(remote), heir(remote);
@@ -81,7 +81,7 @@ TEST(Remote, WhereverTheSiteFailsAnHeirFindsAllThatWasFlushed) {
 }
 
 TEST(Remote, WhereverTheWriterLosesPowerItGoesOnWithoutATakeOver) {
-  for (uint64_t point = 0;; point += 1 + point % 3) {
+  for (uint64_t point = 0;; point += (1 + point % 3) * crash_stride()) {
     SCOPED_TRACE(point);
     FakeDisk remote;
     Machine writer(remote), next(remote);

@@ -12,7 +12,7 @@ TEST(Import, ACrashAnywhereLeavesWholeFilesAndTheNextRunFinishes) {
   ASSERT_OK(before.volume->committer().seal());
 
   uint64_t resumed = 0;
-  for (uint64_t point = 0;; ++point) {
+  for (uint64_t point = 0;; point += crash_stride()) {
     SCOPED_TRACE(point);
     TestStore store = before;
     ASSERT_OK(store.open());

@@ -196,7 +196,7 @@ TEST_F(Repack, NoCrashPairsNewDataWithOldOffsets) {
   remove("d/13-000");  // moves all that follows it
   must(store.volume->committer().seal());
   bool crashed = true;
-  for (uint64_t point = 0; crashed; ++point) {
+  for (uint64_t point = 0; crashed; point += crash_stride()) {
     TestStore copy = store;
     must(copy.open());
     copy.disk->crash_after(point);
