@@ -17,9 +17,10 @@ function(shorten_build)
   set(parsers remote interchange fetching cli)
   set(others history reading replication upkeep integrity erasure transfer jobs keeper mounts fusefs
              client daemon support commands)
-  share_precompiled("${busy};${parsers};test_support;packfs_fuzz" base/result.h <algorithm>
-                    <condition_variable> <functional> <map> <memory> <set> <thread> <unordered_map>
-                    <variant> <vector>)
+  set(common base/result.h <algorithm> <condition_variable> <functional> <map> <memory> <set> <thread>
+             <unordered_map> <variant> <vector>)
+  share_precompiled("${busy};test_support;packfs_fuzz" ${common})
+  share_precompiled("${parsers}" ${common})
   share_precompiled("${others};packfs_tests" packer/engine/writable_volume.h)
 
   if(PACKFS_TESTS)
