@@ -69,20 +69,27 @@ Status add_missing_parity(WritableVolume& volume, const Progress& progress) {
   return {};
 }
 
-Status write_under_new_name(WritableVolume& volume, const std::string& name,
-                            const Progress& progress) {
-  if (!TRY(verifiers_by_name(*volume.state())).contains(name)) return {};
+Result<bool> is_in_use(const WritableVolume& volume, const std::string& name) {
+  return TRY(verifiers_by_name(*volume.state())).contains(name);
+}
+
+// Returns whether to try again if the object is still in use. A seal may meanwhile make new copies
+// of a container's bytes; all else that keeps an object is damage beyond healing.
+Result<bool> write_under_new_name(WritableVolume& volume, const std::string& name,
+                                  const Progress& progress) {
   const auto parsed = container_format::parse_name(base_name(name));
-  if (!parsed) return renew_timeline(volume, progress);
-  const Container object = TRY(load_container(*volume.state(), parsed->id));
-  if (holds_leaves(object.id)) return move_leaves_out(volume, {&object, 1}, progress);
-  RepackReport report;
-  // A seal may meanwhile make new copies of its bytes.
-  for (int tries = 0; tries < 3 && report.damaged_containers.empty(); ++tries) {
-    const auto left = TRY(find_record<Container>(*volume.state(), container_key(object.id)));
-    if (left) TRY(move_contents_out({volume, progress, report}, *left));
+  if (!parsed) {
+    TRY(renew_timeline(volume, progress));
+    return false;
   }
-  return {};
+  const Container object = TRY(load_container(*volume.state(), parsed->id));
+  if (holds_leaves(object.id)) {
+    TRY(move_leaves_out(volume, {&object, 1}, progress));
+    return false;
+  }
+  RepackReport report;
+  TRY(move_contents_out({volume, progress, report}, object));
+  return report.damaged_containers.empty();
 }
 
 }  // namespace
@@ -109,8 +116,13 @@ Status verify_parity(WritableVolume& volume, const Run::Pointer& run) {
 Status finish_healing(WritableVolume& volume, const Progress& progress) {
   if (volume.url().empty()) return volume.safeguards().replace_healing();
   for (const auto& [name, text] : volume.safeguards().healing()) {
-    TRY(write_under_new_name(volume, name, progress));
-    volume.safeguards().note_healed(name, text);
+    const bool again =
+        TRY(is_in_use(volume, name)) && TRY(write_under_new_name(volume, name, progress));
+    if (!TRY(is_in_use(volume, name))) {
+      volume.safeguards().note_healed(name, text);
+    } else if (!again) {
+      volume.safeguards().give_up_healing(name);
+    }
   }
   return {};
 }

@@ -16,7 +16,8 @@ Status verify_parity(WritableVolume& volume, const Container& object);
 Status verify_parity(WritableVolume& volume, const Run::Pointer& run);
 
 // Replaces the objects that readers get right only through parity. For a remote store that takes
-// commits. The caller holds the maintenance lock.
+// commits, and a container that new copies keep in use waits for the next call. The caller holds
+// the maintenance lock.
 Status finish_healing(WritableVolume& volume, const Progress& progress);
 
 // Writes a checkpoint that covers every run there is. The caller holds the maintenance lock.

@@ -7,6 +7,7 @@
 #include "base/compression.h"
 #include "base/logging.h"
 #include "base/random.h"
+#include "packer/engine/storage/container_check.h"
 #include "packer/engine/storage/object_listing.h"
 #include "packer/engine/storage/safeguards.h"
 #include "packer/format/container_format.h"
@@ -63,9 +64,13 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote,
     TRY(mirror_timeline(timeline, local, /*in_use=*/false));
     for (const Container& object : TRY(all_records<Container>(timeline, keys::kLeafObjects))) {
       const std::string name = container_format::object_name(object);
+      const auto sent = store.open_uncached(name);
       // One that is missing costs only its own files.
-      if (const auto sent = store.open_uncached(name); !sent.failed_with(ENOENT))
-        TRY(local.copy_in(*TRY(sent), name));
+      if (sent.failed_with(ENOENT)) continue;
+      // The check lets parity mend what is copied. Worse damage is for its readers to report.
+      if (sent && file.settings.parity() > 0)
+        std::ignore = check_container(*sent, object, /*data=*/true);
+      TRY(local.copy_in(*TRY(sent), name));
     }
     return {};
   }));

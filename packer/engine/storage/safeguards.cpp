@@ -115,10 +115,9 @@ Status Safeguards::replace_healing() {
     const std::string& name = note.first;
     const auto wrong_bytes = places_.front().parity->heal(
         name, [&](const Readable& right) { return replace(name, right); });
-    // It has got worse, which its next reader notes as damage.
     if (wrong_bytes.failed_with(kDamaged) || wrong_bytes.failed_with(ENODATA)) {
       log_error(wrong_bytes.error().message);
-      healing_.remove(name);
+      give_up_healing(name);
       continue;
     }
     if (!wrong_bytes.failed_with(ENOENT) && TRY(wrong_bytes) > 0) log_info("replaced " + name);

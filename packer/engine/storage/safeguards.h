@@ -49,6 +49,8 @@ class Safeguards {
   void note_healed(const std::string& name, const std::string& text);
   // The same for one that parity has mended just now.
   void note_mended(const std::string& name, uint64_t bytes);
+  // For one that has got worse, which its next reader notes as damage.
+  void give_up_healing(const std::string& name) { healing_.remove(name); }
   // Puts the right bytes in place of those that are healing. It needs the store's lock, and does
   // nothing for a store elsewhere, where a name never gets other bytes.
   Status replace_healing();

@@ -1,32 +1,11 @@
 // A writer's disk and its remote store, each failing at every operation in turn.
 
-#include "packer/objects/local_store.h"
-#include "packer/replication/open.h"
 #include "packer/upkeep/clean.h"
 #include "packer/upkeep/compact.h"
-#include "tests/support/test_store.h"
+#include "tests/support/machine.h"
 
 namespace packfs {
 namespace {
-
-class Machine : public TestStore {
- public:
-  explicit Machine(FakeDisk& remote)
-      : TestStore(small_settings({{"grace", "0"}})), remote_(remote) {}
-
-  Status connect(RemoteAccess how = {}) {
-    how.state_directory = kPath;
-    how.connector = [this](auto&, auto) -> Result<std::unique_ptr<ObjectStore>> {
-      return std::make_unique<LocalStore>(remote_, "/");
-    };
-    volume = TRY(open_writer("s3://bucket/store",
-                             {.disk = disk.get(), .overrides = overrides, .create = true}, how));
-    return {};
-  }
-
- private:
-  FakeDisk& remote_;
-};
 
 // Each is one change away from the one before, but for an empty file on the way.
 const std::vector<Files> kStages{{},
