@@ -6,18 +6,16 @@ namespace packfs {
 
 Result<std::optional<Item>> Surplus::next() {
   if (first_new_id_ == 0) first_new_id_ = TRY(volume_.reader().view().tree().totals()).next_id;
-  if (std::exchange(last_was_declined_, false)) TRY(note(last_path_, /*with_all_below=*/true));
   auto item = TRY(source_.next());
   if (!item) return item;
-  last_path_ = item->path;
   has_problems_ = has_problems_ || !item->problem.empty();
   has_files_ = has_files_ || (item->problem.empty() && !S_ISDIR(item->mode));
-  TRY(note(item->path, item->unlisted));
+  last_directory_ = TRY(note(item->path, item->unlisted));
   return item;
 }
 
 void Surplus::decline() {
-  last_was_declined_ = true;
+  if (last_directory_ != 0) spared_directories_.add(last_directory_);
   source_.decline();
 }
 
@@ -28,7 +26,7 @@ Complaint Surplus::sparing(const Complaint& complain) {
   };
 }
 
-Status Surplus::note(const std::string& path_in_source, bool with_all_below) {
+Result<Ino> Surplus::note(const std::string& path_in_source, bool with_all_below) {
   const View view = volume_.reader().view();
   const Tree tree = view.tree();
   const std::string path = join_path(into_, path_in_source);
@@ -39,16 +37,15 @@ Status Surplus::note(const std::string& path_in_source, bool with_all_below) {
     ino = TRY(tree.find_inode(ino)).value_or(Inode()).link.parent;
   }
   const auto inode = TRY(lookup_.find(tree, path));
-  if (!inode) return {};
+  if (!inode) return Ino{0};
   if (inode->is_directory()) {
     directories_.add(inode->ino);
     if (with_all_below) spared_directories_.add(inode->ino);
-  } else {
-    cookies_.add(inode->links == 1
-                     ? inode->link.cookie
-                     : TRY(tree.find_entry(parent.directory, base_name(path)))->cookie);
+    return inode->ino;
   }
-  return {};
+  cookies_.add(inode->links == 1 ? inode->link.cookie
+                                 : TRY(tree.find_entry(parent.directory, base_name(path)))->cookie);
+  return Ino{0};
 }
 
 Status Surplus::check_source_is_whole() const {

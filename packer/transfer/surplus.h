@@ -38,7 +38,8 @@ class Surplus final : public Source {
   Status find(const Table& table, const Visitor& visit) const;
 
  private:
-  Status note(const std::string& path_in_source, bool with_all_below);
+  // Returns the tree's directory at that path, or 0.
+  Result<Ino> note(const std::string& path_in_source, bool with_all_below);
 
   Volume& volume_;
   Source& source_;
@@ -49,8 +50,7 @@ class Surplus final : public Source {
   uint64_t first_new_id_ = 0;
   bool has_files_ = false;
   bool has_problems_ = false;
-  std::string last_path_;
-  bool last_was_declined_ = false;
+  Ino last_directory_ = 0;  // what `note` said of the last item
   InodeSet directories_, spared_directories_;
   InodeSet cookies_;  // of all else, since a file may keep one name and lose another
 };
