@@ -15,8 +15,6 @@ constexpr size_t kMostInputs = 256;
 // This many blocks split evenly into containers that are no longer small.
 constexpr uint64_t kBlocksPerJob = 3;
 
-uint64_t needed(const Container& container) { return container.needed_bytes(); }
-
 // What its writer keeps free for the manifest, and a repack would again.
 uint64_t kept_for_links(const Container& container) {
   return container.shared().link_weight / Content().weight() *
@@ -33,7 +31,7 @@ uint64_t tiny_files_in(const Container& container) {
 
 uint64_t total_needed(const Containers& containers) {
   uint64_t total = 0;
-  for (const Container& container : containers) total += needed(container);
+  for (const Container& container : containers) total += container.needed_bytes();
   return total;
 }
 
@@ -104,10 +102,12 @@ class GroupPlanner {
 
   // Rewriting a large container for the sake of a few crumbs, again and again, costs too much.
   static Containers without_dominant(Containers small) {
-    std::ranges::sort(small, {}, needed);
+    std::ranges::sort(small, {}, &Container::needed_bytes);
     uint64_t total = total_needed(small);
-    while (!small.empty() && needed(small.back()) > kMiB && 4 * needed(small.back()) > 3 * total) {
-      total -= needed(small.back());
+    while (!small.empty()) {
+      const uint64_t largest = small.back().needed_bytes();
+      if (largest <= kMiB || 4 * largest <= 3 * total) break;
+      total -= largest;
       small.pop_back();
     }
     std::ranges::sort(small, {}, &Container::id);
@@ -133,14 +133,14 @@ class GroupPlanner {
       // A short remainder joins the last job rather than become a small container.
       if (&input == inputs.data() || jobs_.back().inputs.size() == kMostInputs ||
           (bytes >= enough && left >= enough) || files >= kBlocksPerJob * kMostContents ||
-          bytes + needed(input) > situation_.room_bytes) {
+          bytes + input.needed_bytes() > situation_.room_bytes) {
         jobs_.push_back({reason, {}, archived_ || reason == Reason::kArchive});
         bytes = files = 0;
       }
       jobs_.back().inputs.push_back(input);
-      bytes += needed(input);
+      bytes += input.needed_bytes();
       files += tiny_files_in(input);
-      left -= needed(input);
+      left -= input.needed_bytes();
     }
   }
 
@@ -166,7 +166,7 @@ uint64_t containers_for(uint64_t stored_bytes, uint64_t block_bytes) {
 }
 
 bool is_small(const Container& container, uint64_t block_bytes) {
-  return 3 * (needed(container) + kept_for_links(container)) < 2 * block_bytes &&
+  return 3 * (container.needed_bytes() + kept_for_links(container)) < 2 * block_bytes &&
          3 * tiny_files_in(container) < kMostContents;
 }
 
