@@ -65,6 +65,13 @@ PathPattern::PathPattern(std::string text) : text_(std::move(text)) {
   for (std::string_view rest = whole; !rest.empty();) steps_.push_back(take_step(rest));
 }
 
+size_t PathPattern::bytes_to_skip(size_t step, std::string_view rest) const {
+  const auto may_match = [&](char byte) {
+    return byte == '/' || (step < steps_.size() && steps_[step].bytes[static_cast<uint8_t>(byte)]);
+  };
+  return std::ranges::find_if(rest, may_match) - rest.begin();
+}
+
 // After a mismatch the last `*` takes one byte more, or if it cannot, the last `**` does. No star
 // before those can help.
 bool PathPattern::matches(std::string_view path, bool is_directory) const {
@@ -97,7 +104,7 @@ bool PathPattern::matches(std::string_view path, bool is_directory) const {
       after_star.reset();
     std::optional<Place>& retry = after_star ? after_star : after_double_star;
     if (!retry || retry->byte == end) return false;
-    ++retry->byte;
+    retry->byte += 1 + bytes_to_skip(retry->step, path.substr(retry->byte));
     now = *retry;
   }
 }
