@@ -14,6 +14,8 @@ from pathlib import Path
 
 from subjects import PACKFS, client, client_command, run
 
+WRITTEN = 300_000  # more than a writer gets through before it is killed
+
 
 def pause_after_kill(tree: Path) -> float:
     worker = json.loads(run(PACKFS, "status", tree, "--json"))["worker_pid"]
@@ -46,12 +48,15 @@ def measure(tree: Path, files: int, repeats: int) -> None:
             pauses = []
             for _ in range(repeats):
                 directory = Path(tempfile.mkdtemp(dir=tree))
-                command = client_command("create", directory, files=files if busy else 1)
+                command = client_command("create", directory, files=WRITTEN if busy else 1)
                 with subprocess.Popen(command, stdout=subprocess.DEVNULL) as writer:
+                    # It makes all its files in memory first.
+                    while writer.poll() is None and not any(directory.iterdir()):
+                        time.sleep(0.05)
                     time.sleep(random.uniform(1, 5) if busy else 0.1)
                     pauses.append(work(tree))
-                    if writer.poll():
-                        raise RuntimeError("the writer has failed")
+                    if writer.poll() or (busy and writer.returncode == 0):
+                        raise RuntimeError("the writer has failed, or has run out of files")
                     writer.kill()
             name = f"{work.__name__}, {'beside a writer' if busy else 'at rest'}"
             print(f"| {name} | {statistics.median(pauses):.2f} | {max(pauses):.2f} |")

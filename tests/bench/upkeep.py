@@ -30,6 +30,8 @@ from subjects import (
 )
 
 MB = 1e6
+# A mount tends its leaves every ten minutes.
+UNTIL_LEAVES_ARE_TENDED = 630
 
 
 def rate(work: str, directory: Path, files: int) -> float:
@@ -65,33 +67,44 @@ def shrink(bench: Bench) -> None:
     """Deletes 90% of the files at random, with history off, and gives no command."""
     options = f"keep=0,keep-feed={bench.arguments.keep_feed},seal-age=5s"
     with bench.packfs(options, fresh=True) as tree:
+        mounted = time.monotonic()
         rate("create", tree, 200_000)
         bench.command("flush")
         paths = sorted(tree.glob("*/*"))
         for path in random.Random(1).sample(paths, len(paths) * 9 // 10):
             path.unlink()
         started = time.monotonic()
+
+        def weigh() -> tuple[float, dict[str, int]]:
+            parts = {part.name: bytes_in(part) for part in bench.store.iterdir()}
+            return time.monotonic() - started, parts
+
         sizes = [0]
         while bench.status("unsealed_bytes") or sizes[-5:] != sizes[-1:] * 5:
             time.sleep(1)
             sizes.append(bench.status("stored_bytes"))
-        shrunk, waited = bytes_in(bench.store), time.monotonic() - started
+        shrunk = [weigh()]
+        time.sleep(max(0, mounted + UNTIL_LEAVES_ARE_TENDED - time.monotonic()))
+        shrunk.append(weigh())
         run("cp", "-a", f"{tree}/.", bench.disk / "survivors")
     with bench.packfs(options, fresh=True) as tree:
         run("cp", "-a", f"{bench.disk}/survivors/.", tree)
         bench.command("flush")
         fresh = bytes_in(bench.store)
-    print(f"after {waited:.0f} s: {shrunk / MB:.2f} MB; fresh: {fresh / MB:.2f} MB")
-    print(f"ratio {shrunk / fresh:.2f}")
+    print(f"fresh: {fresh / MB:.2f} MB")
+    for waited, parts in shrunk:
+        print(
+            f"after {waited:.0f} s: {sum(parts.values()) / fresh:.2f} times that, in bytes:", parts
+        )
 
 
 def archive(bench: Bench) -> None:
-    """Lands --source, archives it, untars the containers and compares with mksquashfs."""
+    """Lands --source, archives it, and untars the containers."""
     source = Path(bench.arguments.source)
     with bench.packfs(fresh=True) as tree:
         run("cp", "-a", f"{source}/.", tree)
     with bench.ext4():
-        landed, files = bytes_in(bench.store), len(list(bench.store.glob("**/*")))
+        landed, files = bytes_in(bench.store), sum(p.is_file() for p in bench.store.rglob("*"))
         print(f"landed: {landed / MB:.1f} MB in {files} files, {landed / bytes_in(source):.1%}")
         seconds = timed(lambda: bench.command("compact", "--full", "--archive"))
         bench.command("clean", "--keep", "0")
@@ -102,11 +115,7 @@ def archive(bench: Bench) -> None:
             run("tar", "-xpf", container, "-C", out)
     differences = run("rsync", "-naHci", "--delete", f"{source}/", out)
     require(not differences, f"tar to restore the tree, not\n{differences[:1000]}")
-    image = bench.work / "squashfs"
-    peer_seconds = timed(lambda: run("mksquashfs", source, image, "-comp", "zstd", "-no-progress"))
-    theirs = image.stat().st_size
     print(f"archived: {ours / MB:.1f} MB in {seconds:.0f} s")
-    print(f"mksquashfs: {theirs / MB:.1f} MB in {peer_seconds:.0f} s; ratio {ours / theirs:.3f}")
 
 
 def during_repack(bench: Bench) -> None:
@@ -152,7 +161,8 @@ def beside_slow(bench: Bench) -> None:
     with bench.packfs(fresh=True) as tree:
         client("create", tree / "old", data="blobs", files=1000)
     with bench.ext4():
-        slow = [f"-P{path}" for path in bench.store.glob("[cl]*/0*")]  # containers and log
+        paths = [*bench.store.glob("containers/0*"), *bench.store.glob("log/0*")]
+    slow = [f"-P{path}" for path in paths]
     subject = packfs_on(bench.image, "seal-age=1h")
     delays = ["-efdatasync,pread64", "-einject=fdatasync,pread64:delay_enter=1s"]
     subject.command[:0] = ["strace", "-fqqo/dev/null", "--seccomp-bpf", *delays, *slow]
