@@ -121,7 +121,7 @@ Status finish_healing(WritableVolume& volume, const Progress& progress) {
     if (!TRY(is_in_use(volume, name))) {
       volume.safeguards().note_healed(name, text);
     } else if (!again) {
-      volume.safeguards().give_up_healing(name);
+      volume.safeguards().give_up_healing(name, name + " cannot be healed; run 'packfs check'");
     }
   }
   return {};

@@ -103,6 +103,11 @@ void Safeguards::note_mended(const std::string& name, uint64_t bytes) {
   note_healed(name, text);
 }
 
+void Safeguards::give_up_healing(const std::string& name, std::string_view cause) {
+  log_error(cause);
+  healing_.remove(name);
+}
+
 std::map<std::string, std::string> Safeguards::take_newly_healed() {
   const std::lock_guard lock(mutex_);
   return std::exchange(newly_healed_, {});
@@ -116,8 +121,7 @@ Status Safeguards::replace_healing() {
     const auto wrong_bytes = places_.front().parity->heal(
         name, [&](const Readable& right) { return replace(name, right); });
     if (wrong_bytes.failed_with(kDamaged) || wrong_bytes.failed_with(ENODATA)) {
-      log_error(wrong_bytes.error().message);
-      give_up_healing(name);
+      give_up_healing(name, wrong_bytes.error().message);
       continue;
     }
     if (!wrong_bytes.failed_with(ENOENT) && TRY(wrong_bytes) > 0) log_info("replaced " + name);

@@ -50,7 +50,7 @@ class Safeguards {
   // The same for one that parity has mended just now.
   void note_mended(const std::string& name, uint64_t bytes);
   // For one that has got worse, which its next reader notes as damage.
-  void give_up_healing(const std::string& name) { healing_.remove(name); }
+  void give_up_healing(const std::string& name, std::string_view cause);
   // Puts the right bytes in place of those that are healing. It needs the store's lock, and does
   // nothing for a store elsewhere, where a name never gets other bytes.
   Status replace_healing();
