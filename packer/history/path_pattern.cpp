@@ -62,14 +62,14 @@ PathPattern::PathPattern(std::string text) : text_(std::move(text)) {
     const bool from_top = !crosses_names && body.find('/') != std::string_view::npos;
     whole.insert(0, from_top ? "/" : "**/");
   }
-  for (std::string_view rest = whole; !rest.empty();) steps_.push_back(take_step(rest));
-}
-
-size_t PathPattern::bytes_to_skip(size_t step, std::string_view rest) const {
-  const auto may_match = [&](char byte) {
-    return byte == '/' || (step < steps_.size() && steps_[step].bytes[static_cast<uint8_t>(byte)]);
-  };
-  return std::ranges::find_if(rest, may_match) - rest.begin();
+  std::string_view longest;
+  for (std::string_view rest = whole; !rest.empty();) {
+    const std::string_view plain = rest.substr(0, rest.find_first_of("/*?[\\"));
+    if (plain.size() > longest.size()) longest = plain;
+    for (size_t left = std::max<size_t>(plain.size(), 1); left > 0; --left)
+      steps_.push_back(take_step(rest));
+  }
+  needle_ = longest;
 }
 
 // After a mismatch the last `*` takes one byte more, or if it cannot, the last `**` does. No star
@@ -79,7 +79,7 @@ bool PathPattern::matches(std::string_view path, bool is_directory) const {
     size_t step = 0;
     size_t byte = 0;
   };
-  if (path.empty()) return false;
+  if (path.empty() || path.find(needle_) == std::string_view::npos) return false;
   const size_t end = path.size() + 1;
   const auto byte_at = [&](size_t at) { return at == 0 ? '/' : path[at - 1]; };
   std::optional<Place> after_star, after_double_star;
@@ -104,7 +104,7 @@ bool PathPattern::matches(std::string_view path, bool is_directory) const {
       after_star.reset();
     std::optional<Place>& retry = after_star ? after_star : after_double_star;
     if (!retry || retry->byte == end) return false;
-    retry->byte += 1 + bytes_to_skip(retry->step, path.substr(retry->byte));
+    ++retry->byte;
     now = *retry;
   }
 }

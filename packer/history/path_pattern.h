@@ -31,11 +31,10 @@ class PathPattern {
   };
 
   static Step take_step(std::string_view& pattern);
-  // How many bytes of a name the star before `step` must take, as the step cannot.
-  size_t bytes_to_skip(size_t step, std::string_view rest) const;
 
   std::string text_;
   std::vector<Step> steps_;  // for a path with a slash put in front
+  std::string needle_;       // which every match contains, so that most others fail fast
   bool directories_only_ = false;
 };
 
