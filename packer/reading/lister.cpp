@@ -24,14 +24,15 @@ Lister::Lister(View view)
 }
 
 Status Lister::list(Ino directory, Cookie after,
-                    const std::function<Result<bool>(const Listed&)>& visit) const {
+                    const std::function<Result<bool>(const Listed&)>& visit,
+                    LeafLookAhead* look_ahead) const {
   Result<bool> going_on = true;
   const Pass pass = [&](const Listed& listed) {
     after = listed.link.cookie;
     return (going_on = visit(listed)).value_or(false);
   };
   // The tree knows what to do about a leaf that is damaged, or that a writer has moved.
-  if (is_unsealed(directory) || !list_by_leaves(directory, after, pass))
+  if (is_unsealed(directory) || !list_by_leaves(directory, after, pass, look_ahead))
     TRY(list_by_tree(directory, after, pass));
   TRY(going_on);
   return {};
@@ -54,7 +55,8 @@ Status Lister::list_by_tree(Ino directory, Cookie after, const Pass& pass) const
   }
 }
 
-Status Lister::list_by_leaves(Ino directory, Cookie after, const Pass& pass) const {
+Status Lister::list_by_leaves(Ino directory, Cookie after, const Pass& pass,
+                              LeafLookAhead* look_ahead) const {
   const PastTable rows({state_, &state_->rows()}, commit_, commit_ == state_->commit());
   const auto row =
       rows.seek(keys::parts(directory, keys::Part::kEntry), keys::entry(directory, after + 1));
@@ -74,7 +76,9 @@ Status Lister::list_by_leaves(Ino directory, Cookie after, const Pass& pass) con
                                          leaf_order_key(directory, after + 1));
   while (TRY(order->next())) {
     if (order->value().empty()) continue;
-    const auto leaf = TRY(state_->leaves().open(TRY(decode<LeafId>(order->value()))));
+    const LeafId id = TRY(decode<LeafId>(order->value()));
+    if (look_ahead != nullptr) look_ahead->note(id);
+    const auto leaf = TRY(state_->leaves().open(id));
     if (!leaf || leaf->record.directory != directory) return fail(kDamaged);
     for (size_t index = 0; index < leaf->files->size(); ++index) {
       const FileRows each = leaf->rows(index);
@@ -102,10 +106,11 @@ Status Lister::walk(Ino directory, const std::string& path, const Visitor& visit
   // Not recursive: a tree can be deeper than a stack.
   std::vector<Level> levels{{directory, path.size()}};
   std::string current = path;
+  LeafLookAhead look_ahead(state_->leaves());
   while (!levels.empty()) {
     Level& level = levels.back();
     std::optional<Level> entered;
-    TRY(list(level.ino, level.after, [&](const Listed& listed) -> Result<bool> {
+    const auto step = [&](const Listed& listed) -> Result<bool> {
       if (listed.inode.ino == directory)
         return fail(kDamaged, "directory {} lies within itself", directory);
       current.resize(level.path_bytes);
@@ -115,7 +120,8 @@ Status Lister::walk(Ino directory, const std::string& path, const Visitor& visit
       if (TRY(visit(current, listed)) && listed.inode.is_directory())
         entered = {listed.inode.ino, current.size()};
       return !entered;
-    }));
+    };
+    TRY(list(level.ino, level.after, step, &look_ahead));
     if (entered) {
       levels.push_back(*entered);
     } else {

@@ -5,6 +5,7 @@
 
 #include "packer/engine/view.h"
 #include "packer/format/leaf_format.h"
+#include "packer/reading/leaf_look_ahead.h"
 
 namespace packfs {
 
@@ -26,8 +27,9 @@ class Lister {
   explicit Lister(View view);
 
   // The entries with cookies above `after`, oldest first, until `visit` returns false.
-  Status list(Ino directory, Cookie after,
-              const std::function<Result<bool>(const Listed&)>& visit) const;
+  // `look_ahead` is told of each leaf on the way.
+  Status list(Ino directory, Cookie after, const std::function<Result<bool>(const Listed&)>& visit,
+              LeafLookAhead* look_ahead = nullptr) const;
 
   // As Tree::walk.
   using Visitor = std::function<Result<bool>(const std::string& path, const Listed&)>;
@@ -39,7 +41,8 @@ class Lister {
  private:
   using Pass = std::function<bool(const Listed&)>;
 
-  Status list_by_leaves(Ino directory, Cookie after, const Pass& pass) const;
+  Status list_by_leaves(Ino directory, Cookie after, const Pass& pass,
+                        LeafLookAhead* look_ahead) const;
   Status list_by_tree(Ino directory, Cookie after, const Pass& pass) const;
   Result<bool> pass_entry(Ino directory, const Entry& entry, const Pass& pass) const;
   bool is_unsealed(Ino ino) const { return !unsealed_.empty() && unsealed_.contains(ino); }

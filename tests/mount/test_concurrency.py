@@ -72,6 +72,14 @@ def test_readers_race_with_pushes(volume):
         assert all(pool.map(read, [names, names, names[::-1], sorted(names)]))
 
 
+def test_a_search_races_with_its_look_ahead(volume, work):
+    files = sample_files(3000)
+    write_files(work / "source", files)
+    packfs("init", volume.store, "-o", "leaf-files=16")
+    packfs("import", work / "source", volume.store)
+    assert sorted(packfs("find", volume.store, "--type=f").stdout.split()) == sorted(files)
+
+
 def test_a_mount_upkeep_uploads_and_a_follower_run_together(minio, make_volume, monkeypatch, work):
     for name, value in (minio.env | {"XDG_STATE_HOME": str(work / "xdg")}).items():
         monkeypatch.setenv(name, value)

@@ -2,50 +2,11 @@
 
 #include "packer/upkeep/compact.h"
 #include "tests/support/colliding_names.h"
+#include "tests/support/counting_store.h"
 #include "tests/support/test_store.h"
 
 namespace packfs {
 namespace {
-
-// Lets objects be read, and counts the reads.
-class CountingStore final : public ObjectStore {
- public:
-  explicit CountingStore(ObjectStore& store) : store_(store) {}
-
-  Result<std::shared_ptr<const Readable>> open(const std::string& name) override {
-    return std::make_shared<const Counted>(TRY(store_.open(name)), reads);
-  }
-  Result<std::unique_ptr<Upload>> create(const std::string& /*name*/) override {
-    return fail(EROFS);
-  }
-  Result<std::vector<DirectoryEntry>> list(const std::string& folder) override {
-    return store_.list(folder);
-  }
-  Status remove(const std::string& /*name*/) override { return fail(EROFS); }
-  Status remove_unfinished(const std::string& /*folder*/,
-                           const ChoosesUpload& /*chooses*/) override {
-    return fail(EROFS);
-  }
-
-  uint64_t reads = 0;
-
- private:
-  struct Counted final : Readable {
-    Counted(std::shared_ptr<const Readable> opened, uint64_t& counter)
-        : object(std::move(opened)), count(counter) {}
-    const std::string& name() const override { return object->name(); }
-    Result<uint64_t> size() const override { return object->size(); }
-    Result<std::string> read(uint64_t offset, size_t bytes) const override {
-      ++count;
-      return object->read(offset, bytes);
-    }
-
-    std::shared_ptr<const Readable> object;
-    uint64_t& count;
-  };
-
-  ObjectStore& store_;
-};
 
 // The leaves that it takes to look a name up, with nothing cached.
 uint64_t reads_to_find(const TestStore& store, const std::string& name, bool exists) {
