@@ -79,7 +79,10 @@ Result<std::optional<Item>> DirectorySource::take_directory() {
     file_ = TRY(examine_now());
     ahead_.put_first(TRY(enter_directory(step_, file_, options_)));
   }
-  if (!step_.entered) return std::optional<Item>();
+  if (!step_.entered) {
+    shunned_.push_back(path());
+    return std::optional<Item>();
+  }
   Item item = file_.take_item(path());
   item.unlisted = step_.entered->passed_over;
   return std::optional(std::move(item));

@@ -26,6 +26,7 @@ class DirectorySource final : public RemovableSource {
   // In items. The total is unknown.
   Position position() const override { return {items_, 0}; }
   void decline() override;
+  std::vector<std::string> shunned() const override { return shunned_; }
 
   // Of the current item, as it was found.
   const struct stat& status() const { return file_.status(); }
@@ -61,6 +62,7 @@ class DirectorySource final : public RemovableSource {
   WalkStep step_;
   size_t names_taken_ = 0;  // of the step
   std::map<std::pair<dev_t, ino_t>, Linked> linked_;
+  std::vector<std::string> shunned_;
   uint64_t items_ = 0;
   uint64_t files_since_read_ = 0;
 

@@ -54,6 +54,8 @@ class Source {
   virtual Position position() const = 0;
   // Says that the current item was not taken, so that no later one should be a link to it.
   virtual void decline() {}
+  // The directories met so far that it has and gives no item for, as they are the store itself.
+  virtual std::vector<std::string> shunned() const { return {}; }
 };
 
 // A tree of loose files, which can be emptied as it is read.

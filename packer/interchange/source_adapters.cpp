@@ -49,6 +49,7 @@ class Counted final : public Source {
   Result<Piece> read() override { return walk_->read(); }
   Position position() const override { return {walk_->position().done, total_}; }
   void decline() override { walk_->decline(); }
+  std::vector<std::string> shunned() const override { return walk_->shunned(); }
 
  private:
   std::unique_ptr<DirectorySource> walk_;

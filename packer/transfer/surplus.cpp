@@ -7,7 +7,10 @@ namespace packfs {
 Result<std::optional<Item>> Surplus::next() {
   if (first_new_id_ == 0) first_new_id_ = TRY(volume_.reader().view().tree().totals()).next_id;
   auto item = TRY(source_.next());
-  if (!item) return item;
+  if (!item) {
+    for (const std::string& path : source_.shunned()) TRY(note(path, /*with_all_below=*/true));
+    return item;
+  }
   has_problems_ = has_problems_ || !item->problem.empty();
   has_files_ = has_files_ || (item->problem.empty() && !S_ISDIR(item->mode));
   last_directory_ = TRY(note(item->path, item->unlisted));

@@ -112,3 +112,15 @@ def test_an_unchanged_file_is_not_opened(work, volume, words):
     write_files(work / "source", sample_files(200))
     assert len(opened()) >= 200
     assert opened() == []
+
+
+def test_nothing_goes_that_the_stores_own_mount_covers(volume):
+    files = {"beside": b"1", f"{volume.root.name}/covered": b"2"}
+    write_files(source := volume.root.parent, files)
+    packfs("import", source, volume.store)
+    (volume.root / "covered").unlink()
+    root = volume.mount()
+    for words in [], ["--one-file-system"]:
+        assert foreseen(source, root, "--delete", *words) == {}
+        packfs("import", source, root, "--delete", *words)
+        assert_holds(root, files)
