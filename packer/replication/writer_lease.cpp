@@ -68,8 +68,10 @@ Status fetch_state(const StoreDirectory& directory, const RemoteStore& remote,
       // One that is missing costs only its own files.
       if (sent.failed_with(ENOENT)) continue;
       // The check lets parity mend what is copied. Worse damage is for its readers to report.
-      if (sent && file.settings.parity() > 0)
-        std::ignore = check_container(*sent, object, /*data=*/true);
+      if (sent && file.settings.parity() > 0) {
+        const Status checked = check_container(*sent, object, /*data=*/true);
+        if (!checked.failed_with(kDamaged)) TRY(checked);
+      }
       TRY(local.copy_in(*TRY(sent), name));
     }
     return {};
