@@ -17,7 +17,12 @@ constexpr uint64_t kFurthest = 40;
 void LeafLookAhead::note(LeafId id) {
   in_a_row_ = id == std::exchange(last_, id) + 1 ? in_a_row_ + 1 : 0;
   if (in_a_row_ == 0 || in_a_row_ % kBatch != 0) return;
-  if (!thread_.joinable()) thread_ = std::jthread([this](const auto& stop) { help(stop); });
+  if (!thread_.joinable()) {
+    std::ignore = catching([&] {
+      thread_ = std::jthread([this](const auto& stop) { help(stop); });
+      return Status();
+    });
+  }
   {
     const std::lock_guard lock(mutex_);
     if (in_a_row_ == kBatch || next_ < id + kBatch) next_ = id + kBatch;
@@ -31,8 +36,10 @@ void LeafLookAhead::help(const std::stop_token& stop) {
   while (offered_.wait(lock, stop, [&] { return next_ < end_; }) && !stop.stop_requested()) {
     const LeafId id = next_++;
     lock.unlock();
-    std::ignore = catching([&] { return leaves_.open(id); });
+    const bool opened = catching([&] { return leaves_.open(id); }).has_value();
     lock.lock();
+    // Its neighbours would fail alike, and on a remote store slowly.
+    if (!opened) next_ = end_;
   }
 }
 

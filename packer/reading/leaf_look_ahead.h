@@ -9,8 +9,9 @@
 namespace packfs {
 
 // Decodes leaves into their cache, on a thread of its own, just before a walk gets to them. It
-// guesses: a commit numbers its leaves by directory, so a walk mostly wants them in a row. A wrong
-// guess or a failure costs only time, since the walk opens each leaf itself.
+// guesses: a commit numbers its leaves by directory, so a walk mostly wants them in a row. Nothing
+// here can fail the walk, which opens each leaf itself. But damage that a guess meets is noted as
+// by any reader, and the destructor waits for a read that is under way.
 class LeafLookAhead {
  public:
   explicit LeafLookAhead(const LeafTable& leaves) : leaves_(leaves) {}

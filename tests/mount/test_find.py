@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from commands import packfs, run
+from commands import PACKFS, packfs, run
 from foreign import make_odd_tree
 from trees import noise, sample_files, write_files
 
@@ -118,3 +118,13 @@ def test_ncdu_reads_the_export(tree, volume):
     again = dict(sizes(json.loads(run("ncdu", "-0", "-f-", "-o-", input=export).stdout)[3]))
     assert sorted(again) == ["", *found(volume.store)]
     assert again["large"] == 5 << 20
+
+
+def test_a_search_does_without_a_thread_to_look_ahead(work, volume):
+    write_files(work / "source", files := sample_files(1000))
+    packfs("import", work / "source", volume.store)
+    shutil.copy(PACKFS, program := work / "packfs")
+    run("chmod", "-R", "a+rwX", work)
+    user_without_processes = 3_000_001
+    words = "prlimit", "--nproc=2", program, "find", volume.store, "--type=f"
+    assert sorted(run(*words, user=user_without_processes).stdout.split()) == sorted(files)
