@@ -14,8 +14,8 @@ struct MirrorOptions {
 };
 
 // Stands before a source, and finds what the tree has below `into` that the source lacks. It spares
-// what the filter leaves out, all below whatever has failed or was skipped, and what was made after
-// it began.
+// what the filter leaves out, all below whatever has failed or was skipped or shunned, and what was
+// made after it began.
 class Surplus final : public Source {
  public:
   Surplus(Volume& volume, Source& source, std::string into, MirrorOptions options)
