@@ -1,5 +1,7 @@
 #include "packer/integrity/healing.h"
 
+#include <algorithm>
+
 #include "base/logging.h"
 #include "packer/engine/storage/container_check.h"
 #include "packer/upkeep/checkpoint.h"
@@ -70,7 +72,14 @@ Status add_missing_parity(WritableVolume& volume, const Progress& progress) {
 }
 
 Result<bool> is_in_use(const WritableVolume& volume, const std::string& name) {
-  return TRY(verifiers_by_name(*volume.state())).contains(name);
+  const State::Pointer state = volume.state();
+  if (const auto parsed = container_format::parse_name(base_name(name))) {
+    const auto object = TRY(find_record<Container>(*state, container_key(parsed->id)));
+    return object && container_format::object_name(*object) == name;
+  }
+  return std::ranges::any_of(state->timeline().runs(), [&](const Run::Pointer& run) {
+    return std::ranges::count(run_format::object_names(run->range()), name) > 0;
+  });
 }
 
 // Returns whether to try again if the object is still in use. A seal may meanwhile make new copies
