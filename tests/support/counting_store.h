@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "packer/objects/object_store.h"
+#include "tests/support/test_store.h"
 
 namespace packfs {
 
@@ -45,5 +46,13 @@ class CountingStore final : public ObjectStore {
 
   ObjectStore& store_;
 };
+
+// The store's leaves with nothing cached, read through `objects`.
+inline LeafTable leaves_through(CountingStore& objects, const TestStore& store) {
+  const State::Pointer state = store.state();
+  return {{state, &state->rows()},
+          std::make_shared<LeafReader>(objects, store.volume->committed().damage(), kMiB,
+                                       [](ContainerId) { return true; })};
+}
 
 }  // namespace packfs

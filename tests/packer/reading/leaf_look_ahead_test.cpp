@@ -23,10 +23,7 @@ class LookingAhead : public testing::Test {
 TEST_F(LookingAhead, ReadsTheLeavesThatFollowARowOfThem) {
   ASSERT_EQ(leaves.size(), 32U);
   CountingStore objects(store.volume->committed().store());
-  const State::Pointer state = store.state();
-  const LeafTable table({state, &state->rows()},
-                        std::make_shared<LeafReader>(objects, store.volume->committed().damage(),
-                                                     kMiB, [](ContainerId) { return true; }));
+  const LeafTable table = leaves_through(objects, store);
   {
     LeafLookAhead look_ahead(table);
     for (size_t index = 0; index < 16; ++index) look_ahead.note(leaves[index].id);

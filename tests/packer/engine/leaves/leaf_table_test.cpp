@@ -11,10 +11,7 @@ namespace {
 // The leaves that it takes to look a name up, with nothing cached.
 uint64_t reads_to_find(const TestStore& store, const std::string& name, bool exists) {
   CountingStore objects(store.volume->committed().store());
-  const State::Pointer state = store.state();
-  const LeafTable table({state, &state->rows()},
-                        std::make_shared<LeafReader>(objects, store.volume->committed().damage(),
-                                                     kMiB, [](ContainerId) { return true; }));
+  const LeafTable table = leaves_through(objects, store);
   EXPECT_EQ(must(Tree(table).find_child(kRootIno, name)).has_value(), exists) << name;
   return objects.reads;
 }
